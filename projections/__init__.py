@@ -1,0 +1,1 @@
+"""What the log means. Pure: no disk, network, clock, randomness or logging."""

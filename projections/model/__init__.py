@@ -1,0 +1,1 @@
+"""Immutable values: quantities, roles, resources, attributes and events."""

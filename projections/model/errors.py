@@ -1,0 +1,26 @@
+"""The two ways in which the model says no."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+class Malformed(ValueError):
+    """Input that does not spell a valid value. The message is for the person who wrote it."""
+
+
+class BrokenInvariant(RuntimeError):
+    """An event that cannot apply to the state before it. Nothing may carry on past one."""
+
+
+def quoted(text: str, limit: int = 80) -> str:
+    """Someone's text as it stands in a message: in quotes, with control characters escaped, and short."""
+    return repr(text) if len(text) <= limit else f"{text[:limit]!r}..."
+
+
+@contextmanager
+def naming(place: str) -> Iterator[None]:
+    """Puts the field or line at fault in front of a `Malformed` raised inside."""
+    try:
+        yield
+    except Malformed as error:
+        raise Malformed(f"{place}: {error}") from None

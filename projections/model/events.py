@@ -1,0 +1,328 @@
+"""Everything that can happen, and the entry that holds it.
+
+An event is an outcome with exact resources, so applying one needs no policy. Tags and field names are the
+stored format and the JSON of `log`: they never change. An event that has an `agent` changes no other agent,
+which lets one agent's past be replayed alone.
+"""
+
+from datetime import datetime
+from decimal import Decimal
+from typing import Literal
+
+from msgspec import Struct
+
+from projections.model.attributes import NO_ATTRIBUTES, Attributes
+from projections.model.exact_json import Json
+from projections.model.resources import Resources
+from projections.model.shapes import DomainJson
+
+DEFAULT_PORT = 5051
+
+Status = Literal["active", "unreachable", "missing"]
+LimitSource = Literal["configured", "platform", "reported"]
+Policy = Literal["equal", "additive"]
+Verdict = Literal["same_id", "new_id", "refused", "unknown"]
+
+
+class Record(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True, gc=False):
+    """A field that this version does not know stops replay, rather than being dropped."""
+
+
+class MesosReading(Record, frozen=True):
+    """What a real agent makes of the same flags, kept only where that differs from our reading."""
+
+    resources: Resources
+    attributes: Attributes
+
+
+class AgentInfo(Record, frozen=True):
+    """An agent as configured: no dynamic reservations and no volumes."""
+
+    hostname: str
+    resources: Resources
+    port: int = DEFAULT_PORT
+    attributes: Attributes = NO_ATTRIBUTES
+    domain: DomainJson | None = None
+    mesos_reading: MesosReading | None = None
+
+
+class Violation(Struct, frozen=True, omit_defaults=True):
+    """One reason for a refusal: about what, what was wanted, what is there, and what to do next."""
+
+    code: str
+    resource: str
+    wanted: str
+    found: str
+    message: str
+    fix: str
+    quirk: str | None = None
+
+
+class AgentRegistered(Record, frozen=True, tag="agent_registered"):
+    """`total` is given where it differs from `info.resources`. `previous` is the host's earlier id."""
+
+    agent: str
+    info: AgentInfo
+    total: Resources | None = None
+    previous: str | None = None
+    uid: str | None = None
+
+
+class AgentReconfigured(Record, frozen=True, tag="agent_reconfigured"):
+    """A restart under the same id, or an observed change of capacity or description."""
+
+    agent: str
+    info: AgentInfo
+    total: Resources
+    policy: Policy | None = None
+    rebooted: bool = False
+
+
+class AgentStatusChanged(Record, frozen=True, tag="agent_status_changed"):
+    agent: str
+    status: Status
+    schedulable: bool
+
+
+class AgentRemoved(Record, frozen=True, tag="agent_removed"):
+    """Its capacity goes. While anything is still allocated or attached on it, it stays as `missing`."""
+
+    agent: str
+    total: Resources
+    successor: str | None = None
+
+
+class FrameworkRegistered(Record, frozen=True, tag="framework_registered"):
+    framework: str
+    roles: tuple[str, ...]
+    name: str | None = None
+
+
+class FrameworkRemoved(Record, frozen=True, tag="framework_removed"):
+    framework: str
+
+
+class Conversion(Record, frozen=True):
+    """Part of an agent's total changes its kind, and none is gained or lost."""
+
+    agent: str
+    consumed: Resources
+    produced: Resources
+    framework: str | None = None
+
+
+class Reserved(Conversion, frozen=True, tag="reserved"):
+    pass
+
+
+class Unreserved(Conversion, frozen=True, tag="unreserved"):
+    pass
+
+
+class VolumesCreated(Conversion, frozen=True, tag="volumes_created"):
+    pass
+
+
+class VolumesDestroyed(Conversion, frozen=True, tag="volumes_destroyed"):
+    pass
+
+
+class VolumeGrown(Conversion, frozen=True, tag="volume_grown"):
+    pass
+
+
+class VolumeShrunk(Conversion, frozen=True, tag="volume_shrunk"):
+    pass
+
+
+class Holding(Record, frozen=True):
+    """What an allocation holds, and for whom."""
+
+    allocation: str
+    agent: str
+    resources: Resources
+    role: str
+    framework: str | None = None
+
+
+class Allocated(Holding, frozen=True, tag="allocated"):
+    labels: dict[str, str] | None = None
+
+
+class AllocationChanged(Holding, frozen=True, tag="allocation_changed"):
+    """An observed resize or change of labels. `before` is what it held until now."""
+
+    before: Resources | None = None
+    labels: dict[str, str] | None = None
+
+
+class Released(Holding, frozen=True, tag="released"):
+    """`cause` is given where nobody asked for this release, as when its agent was removed."""
+
+    cause: str | None = None
+
+
+class QuotaSet(Record, frozen=True, tag="quota_set"):
+    role: str
+    limits: dict[str, Decimal]
+
+
+class AttachLimitSet(Record, frozen=True, tag="attach_limit_set"):
+    driver: str
+    source: LimitSource
+    limit: int | None
+    agent: str | None = None
+
+
+class Attachment(Record, frozen=True):
+    """One holder of an attach slot: an allocation, or with none, the agent itself."""
+
+    agent: str
+    driver: str
+    volume: str
+    allocation: str | None = None
+
+
+class VolumeAttached(Attachment, frozen=True, tag="volume_attached"):
+    pass
+
+
+class VolumeDetached(Attachment, frozen=True, tag="volume_detached"):
+    pass
+
+
+class RequestRefused(Record, frozen=True, tag="request_refused"):
+    """Evidence only. `repeats` counts the same refusal's unrecorded repeats since it was last recorded."""
+
+    request: Json
+    code: str
+    message: str
+    violations: tuple[Violation, ...]
+    agent: str | None = None
+    failed_index: int | None = None
+    repeats: int = 0
+
+
+class FindingEvent(Record, frozen=True):
+    id: str
+    code: str
+    agent: str | None
+    subject: str
+
+
+class FindingOpened(FindingEvent, frozen=True, tag="finding_opened"):
+    message: str
+    evidence: Json
+
+
+class FindingUpdated(FindingEvent, frozen=True, tag="finding_updated"):
+    message: str
+    evidence: Json
+
+
+class FindingCleared(FindingEvent, frozen=True, tag="finding_cleared"):
+    pass
+
+
+class SourceIdentified(Record, frozen=True, tag="source_identified"):
+    """The cluster that this ledger follows through `source`."""
+
+    source: str
+    cluster: str
+
+
+class SourceMarked(Record, frozen=True, tag="source_marked"):
+    """The follower is alive. Its last mark says that it is `stopping`."""
+
+    source: str
+    stopping: bool = False
+
+
+class GapOpened(Record, frozen=True, tag="gap_opened"):
+    source: str
+    since: datetime
+    reason: str
+
+
+class GapClosed(Record, frozen=True, tag="gap_closed"):
+    source: str
+
+
+class SchedulerCompared(Record, frozen=True, tag="scheduler_compared"):
+    """A scheduler's view was held against the ledger. `agreed_at` is when the two last matched."""
+
+    source: str
+    agreed: bool
+    agreed_at: datetime | None = None
+
+
+Event = (
+    AgentRegistered
+    | AgentReconfigured
+    | AgentStatusChanged
+    | AgentRemoved
+    | FrameworkRegistered
+    | FrameworkRemoved
+    | Reserved
+    | Unreserved
+    | VolumesCreated
+    | VolumesDestroyed
+    | VolumeGrown
+    | VolumeShrunk
+    | Allocated
+    | AllocationChanged
+    | Released
+    | QuotaSet
+    | AttachLimitSet
+    | VolumeAttached
+    | VolumeDetached
+    | RequestRefused
+    | FindingOpened
+    | FindingUpdated
+    | FindingCleared
+    | SourceIdentified
+    | SourceMarked
+    | GapOpened
+    | GapClosed
+    | SchedulerCompared
+)
+
+
+def agent_of(event: Event) -> str | None:
+    """The one agent that `event` is about, or None where it is about the cluster."""
+    return getattr(event, "agent", None)
+
+
+class Origin(Record, frozen=True):
+    """Where an observation came from.
+
+    `observed_at` is the source's own timestamp. `inferred` marks a change that was deduced from two listings:
+    it happened between `after`, if that is known, and the entry's time.
+    """
+
+    source: str
+    imported: bool = False
+    observed_at: datetime | None = None
+    inferred: bool = False
+    after: datetime | None = None
+
+
+class Answer(Record, frozen=True):
+    """What a reply said beyond its position, kept so that a retry gets the same words."""
+
+    verdict: Verdict | None = None
+    warnings: tuple[str, ...] = ()
+
+
+class Entry(Record, frozen=True, array_like=True, tag=1):
+    """One atomic transaction. The tag is the format version, and the order of the fields is part of it."""
+
+    time: datetime
+    recorded_at: datetime
+    events: tuple[Event, ...]
+    principal: str | None = None
+    request_id: str | None = None
+    fingerprint: bytes | None = None
+    reason: str | None = None
+    origin: Origin | None = None
+    answer: Answer | None = None

@@ -1,0 +1,199 @@
+"""Resources and their arithmetic, as Mesos defines it, except that nothing is ever silently clamped."""
+
+from collections.abc import Callable, Iterable, Iterator, KeysView
+from typing import Any
+
+from msgspec import Struct
+
+from projections.model.amounts import Items, Pieces, Ranges, VolumeDetails
+from projections.model.errors import BrokenInvariant
+from projections.model.kinds import Kind, sort_key
+from projections.model.numbers import to_number
+
+Value = int | Ranges | Items
+
+
+class Resource(Struct, frozen=True):
+    """One entry, as a list spells it. `allocation_role` is checked by the rules and kept in no collection."""
+
+    kind: Kind
+    value: Value
+    details: VolumeDetails | None = None
+    allocation_role: str | None = None
+
+    @property
+    def size(self) -> int:
+        """In thousandths; ranges and sets count their members."""
+        return _size(self.value)
+
+    @property
+    def amount_text(self) -> str:
+        return str(to_number(self.value) if isinstance(self.value, int) else self.value)
+
+    def as_kind(self, kind: Kind) -> "Resource":
+        """The same amount under another identity."""
+        return Resource(kind, self.value, self.details if kind.is_volume else None)
+
+    def __str__(self) -> str:
+        return f"{self.kind}:{self.amount_text}"
+
+
+class Resources:
+    """An immutable collection in normal form: merged, with nothing empty, iterated in a fixed order.
+
+    `==` also compares volume details; `equivalent` is Mesos's equality, which overlooks them.
+    """
+
+    __slots__ = ("_amounts", "_hash")
+
+    def __init__(self, entries: Iterable[Resource] = ()) -> None:
+        grouped: dict[Kind, list[Any]] = {}
+        for entry in entries:
+            if entry.value:
+                amount = Pieces.one(entry.size, entry.details) if entry.kind.indivisible else entry.value
+                grouped.setdefault(entry.kind, []).append(amount)
+        # The kind decides whether its amount is an int, Ranges, Items or Pieces, which no annotation can say.
+        self._amounts: dict[Kind, Any] = {kind: _sum(amounts) for kind, amounts in grouped.items()}
+        self._hash: int | None = None
+
+    def __iter__(self) -> Iterator[Resource]:
+        for kind in sorted(self._amounts, key=sort_key):
+            amount = self._amounts[kind]
+            if type(amount) is Pieces:
+                yield from (Resource(kind, size, details) for size, details in amount)
+            else:
+                yield Resource(kind, amount)
+
+    def __bool__(self) -> bool:
+        return bool(self._amounts)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Resources) and self._amounts == other._amounts
+
+    def __hash__(self) -> int:
+        if self._hash is None:
+            self._hash = hash(frozenset(self._amounts.items()))
+        return self._hash
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # A cached hash is only good in the process that computed it.
+        return Resources, (list(self),)
+
+    def __add__(self, other: "Resources") -> "Resources":
+        amounts = self._amounts.copy()
+        for kind, amount in other._amounts.items():
+            held = amounts.get(kind)
+            amounts[kind] = amount if held is None else held + amount
+        return _wrap(amounts)
+
+    def __sub__(self, other: "Resources") -> "Resources":
+        """Takes away what must be there. Use `without` where it may not be."""
+        amounts = self._amounts.copy()
+        for kind, amount in other._amounts.items():
+            held = amounts.get(kind)
+            if held is None or not (held >= amount if type(held) is int else held.covers(amount)):
+                raise BrokenInvariant(f"cannot take {other} from {self}")
+            if left := held - amount:
+                amounts[kind] = left
+            else:
+                del amounts[kind]
+        return _wrap(amounts)
+
+    def without(self, other: "Resources") -> "Resources":
+        """The part of this collection that `other` does not cover."""
+        amounts = {}
+        for kind, held in self._amounts.items():
+            amount = other._amounts.get(kind)
+            left = held if amount is None else held - amount
+            if left > 0 if type(left) is int else left:
+                amounts[kind] = left
+        return _wrap(amounts)
+
+    def contains(self, other: "Resources") -> bool:
+        return not other.without(self)
+
+    def equivalent(self, other: "Resources") -> bool:
+        return self.contains(other) and other.contains(self)
+
+    def shortfall(self, total: "Resources", used: "Resources") -> "Resources":
+        """The part of this collection that `total` less `used` cannot supply. A shared volume is never used up."""
+        amounts = {}
+        for kind, wanted in self._amounts.items():
+            there, taken = total._amounts.get(kind), used._amounts.get(kind)
+            if there is None:
+                short = wanted
+            elif type(wanted) is int:
+                short = max(0, wanted - max(0, there - (taken or 0)))
+            elif taken is None or kind.shared:
+                short = wanted - there
+            elif type(wanted) is Pieces:
+                short = wanted - (there - taken)
+            else:
+                short = (wanted - there) + (wanted - (wanted - taken))
+            if short:
+                amounts[kind] = short
+        return _wrap(amounts)
+
+    def overlaps(self, other: "Resources") -> bool:
+        """Whether a port or set item is in both, so that their sum counts it once."""
+        for kind, amount in other._amounts.items():
+            if kind.type != "SCALAR" and kind in self._amounts and amount - self._amounts[kind] != amount:
+                return True
+        return False
+
+    def kinds(self) -> KeysView[Kind]:
+        """In no fixed order: iterate the collection itself wherever order can show."""
+        return self._amounts.keys()
+
+    def where(self, keep: Callable[[Kind], bool]) -> "Resources":
+        return _wrap({kind: amount for kind, amount in self._amounts.items() if keep(kind)})
+
+    def of_kind(self, kind: Kind) -> "Resources":
+        return _wrap({kind: self._amounts[kind]} if kind in self._amounts else {})
+
+    def as_kinds(self, change: Callable[[Kind], Kind]) -> "Resources":
+        return Resources(entry.as_kind(change(entry.kind)) for entry in self)
+
+    def totals(self) -> dict[str, int]:
+        """Thousandths by name, in name order."""
+        totals: dict[str, int] = {}
+        for kind, amount in self._amounts.items():
+            totals[kind.name] = totals.get(kind.name, 0) + _size(amount)
+        return dict(sorted(totals.items()))
+
+    @property
+    def amount_text(self) -> str:
+        """The amounts alone, for a collection of one kind."""
+        return " + ".join(entry.amount_text for entry in self) or "none"
+
+    def __str__(self) -> str:
+        return "; ".join(map(str, self)) or "nothing"
+
+    def __repr__(self) -> str:
+        return f"Resources({str(self)!r})"
+
+
+def _wrap(amounts: dict[Kind, Any]) -> Resources:
+    resources = object.__new__(Resources)
+    resources._amounts = amounts
+    resources._hash = None
+    return resources
+
+
+def _size(amount: int | Ranges | Items | Pieces) -> int:
+    return amount if isinstance(amount, int) else amount.size
+
+
+def _sum(amounts: list[Any]) -> Any:
+    """Adds by halves, so that a long list of ranges or sets is not copied once an entry."""
+    if len(amounts) == 1:
+        return amounts[0]
+    middle = len(amounts) // 2
+    return _sum(amounts[:middle]) + _sum(amounts[middle:])
+
+
+def sum_of(collections: Iterable[Resources]) -> Resources:
+    return Resources(entry for collection in collections for entry in collection)
+
+
+NOTHING = Resources()

@@ -1,0 +1,163 @@
+"""An agent as readers see it, and the digest by which two readers know that they see the same."""
+
+from collections.abc import Iterable
+from datetime import datetime
+from decimal import Decimal
+from hashlib import sha256
+
+from msgspec import Struct
+
+from projections import attachments
+from projections.model.amounts import VolumeDetails
+from projections.model.attributes import write_attributes
+from projections.model.events import LimitSource, Status
+from projections.model.exact_json import encode_sorted
+from projections.model.numbers import to_number
+from projections.model.resource_json import write_resource, write_resources
+from projections.model.resources import Resource
+from projections.model.shapes import AttributeJson, DomainJson, ResourceJson
+from projections.state import NOBODY, Agent, Allocation, State
+
+DIGEST_VERSION = "v1"
+
+
+class AllocationView(Struct, frozen=True, gc=False):
+    id: str
+    agent: str
+    role: str
+    framework: str | None
+    resources: tuple[ResourceJson, ...]
+    labels: dict[str, str]
+    since: datetime
+    position: int
+
+
+class VolumeView(Struct, frozen=True):
+    """`resource` is the volume exactly as a request to destroy or resize it must name it."""
+
+    id: str
+    role: str
+    size: Decimal
+    container_path: str | None
+    creator: str | None
+    root: str | None
+    shared: bool
+    used_by: list[str]
+    resource: ResourceJson
+
+
+class SlotsView(Struct, frozen=True):
+    in_use: int
+    limit: int | None
+
+
+class AgentView(Struct, frozen=True):
+    id: str
+    hostname: str
+    port: int
+    status: Status
+    schedulable: bool
+    source: str | None
+    previous: str | None
+    changed_at: int
+    domain: DomainJson | None
+    attributes: tuple[AttributeJson, ...]
+    # The text of each numeric attribute whose number is spelt differently.
+    attribute_spellings: dict[str, str]
+    configured: tuple[ResourceJson, ...]
+    total: tuple[ResourceJson, ...]
+    checkpointed: tuple[ResourceJson, ...]
+    allocated: tuple[ResourceJson, ...]
+    available: tuple[ResourceJson, ...]
+    allocations: list[AllocationView]
+    volumes: list[VolumeView]
+    attachments: dict[str, SlotsView]
+    attach_limits: dict[str, dict[LimitSource, int]]
+    # Driver, then volume, to the allocations that hold its slot.
+    attached: dict[str, dict[str, list[str]]]
+
+
+def view_allocation(held: Allocation) -> AllocationView:
+    return AllocationView(
+        held.id,
+        held.agent,
+        held.role,
+        held.framework,
+        write_resources(held.resources),
+        held.labels or {},
+        held.since,
+        held.position,
+    )
+
+
+def view_volume(volume: Resource, used_by: list[str]) -> VolumeView:
+    kind, details = volume.kind, volume.details or VolumeDetails()
+    return VolumeView(
+        id=kind.volume_id or "",
+        role=kind.role,
+        size=Decimal(to_number(volume.size)),
+        container_path=details.container_path,
+        creator=details.creator,
+        root=kind.root,
+        shared=kind.shared,
+        used_by=used_by,
+        resource=write_resource(volume),
+    )
+
+
+def view_agent(state: State, agent: Agent) -> AgentView:
+    info = agent.info
+    limits = {driver: attachments.limits_of(state, agent, driver) for driver in attachments.drivers(state, agent)}
+    return AgentView(
+        id=agent.id,
+        hostname=info.hostname,
+        port=info.port,
+        status=agent.status,
+        schedulable=agent.schedulable,
+        source=agent.source,
+        previous=agent.previous,
+        changed_at=agent.changed_at,
+        domain=info.domain,
+        attributes=write_attributes(info.attributes),
+        attribute_spellings={each.name: each.spelling for each in info.attributes if each.spelling},
+        configured=write_resources(info.resources),
+        total=write_resources(agent.total),
+        checkpointed=write_resources(agent.checkpointed),
+        allocated=write_resources(agent.allocated),
+        available=write_resources(agent.available),
+        allocations=[view_allocation(agent.allocations[key]) for key in sorted(agent.allocations)],
+        volumes=[view_volume(volume, agent.holders(volume.kind)) for volume in agent.volumes],
+        attachments={
+            driver: SlotsView(attachments.slots_in_use(agent, driver), attachments.limit_in_force(state, agent, driver))
+            for driver in limits
+        },
+        attach_limits={driver: by_source for driver, by_source in limits.items() if by_source},
+        attached={
+            driver: {volume: sorted(holders - {NOBODY}) for volume, holders in sorted(volumes.items())}
+            for driver, volumes in sorted(agent.attachments.items())
+        },
+    )
+
+
+def digest_line(agent: AgentView) -> bytes:
+    """The fields that the digest covers. The list is fixed: a change needs a new `DIGEST_VERSION`."""
+    allocations = [(held.id, held.role, held.framework, held.resources, held.labels) for held in agent.allocations]
+    fields = (
+        agent.id,
+        agent.hostname,
+        agent.status,
+        agent.attributes,
+        agent.configured,
+        agent.total,
+        allocations,
+        agent.attachments,
+    )
+    return encode_sorted(fields) + b"\n"
+
+
+def digest(agents: Iterable[AgentView]) -> str:
+    """Over agents in the order of their ids."""
+    hasher = sha256()
+    for agent in agents:
+        hasher.update(digest_line(agent))
+    return f"{DIGEST_VERSION}:{hasher.hexdigest()}"
