@@ -1,0 +1,169 @@
+"""The questions that can be asked of a ledger, each with its route and the type of its answer.
+
+A query's fields are its route's parameters. `at` is a WHEN: a position, an ISO 8601 time, or `90m ago`.
+"""
+
+from datetime import datetime
+from decimal import Decimal
+from typing import Annotated, Any, ClassVar, Generic, TypeVar
+
+from msgspec import Meta, Struct
+
+from ledger.api.limits import DEFAULT_PAGE_ENTRIES, MAX_PAGE_ENTRIES
+from ledger.api.requests import LongName, Position
+from projections.model.events import LimitSource, Origin
+from projections.model.shapes import Name
+from projections.state import Gap
+from projections.views import AgentView, AllocationView
+
+A = TypeVar("A")
+
+When = Annotated[str, Meta(min_length=1, max_length=64)]
+
+
+class Query(Struct, Generic[A], frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
+    route: ClassVar[str]
+    answer: ClassVar[type[Any]]
+
+
+class Reading(Struct, frozen=True):
+    """The entry that an answer stands at, and any gap that covers the moment asked about."""
+
+    position: int
+    time: datetime | None
+    gaps: list[Gap]
+
+
+class StateReply(Reading, frozen=True):
+    digest: str
+    agents: list[AgentView]
+
+
+class GetState(Query[StateReply], frozen=True, kw_only=True):
+    """Every agent, in the order of their ids."""
+
+    route = "/v1/state"
+    answer = StateReply
+    at: When | None = None
+
+
+class GetAgent(Query[StateReply], frozen=True, kw_only=True):
+    """One agent."""
+
+    route = "/v1/agents/{agent}"
+    answer = StateReply
+    agent: Name
+    at: When | None = None
+
+
+class AllocationsReply(Reading, frozen=True):
+    allocations: list[AllocationView]
+
+
+class GetAllocations(Query[AllocationsReply], frozen=True, kw_only=True):
+    """Live allocations, whether or not their framework is still known. `role` covers those below it."""
+
+    route = "/v1/allocations"
+    answer = AllocationsReply
+    agent: Name | None = None
+    role: Name | None = None
+    framework: Name | None = None
+    at: When | None = None
+
+
+class FindingView(Struct, frozen=True):
+    id: str
+    code: str
+    agent: str | None
+    subject: str
+    since: datetime
+    position: int
+    message: str
+    evidence: Any
+
+
+class FindingsReply(Reading, frozen=True):
+    findings: list[FindingView]
+
+
+class GetFindings(Query[FindingsReply], frozen=True, kw_only=True):
+    """The findings that are open, oldest first."""
+
+    route = "/v1/findings"
+    answer = FindingsReply
+    agent: Name | None = None
+    code: Name | None = None
+    at: When | None = None
+
+
+class FrameworkView(Struct, frozen=True):
+    id: str
+    roles: tuple[str, ...]
+    name: str | None
+
+
+class QuotaView(Struct, frozen=True):
+    role: str
+    limits: dict[str, Decimal]
+    used: dict[str, Decimal]
+
+
+class RolesReply(Reading, frozen=True):
+    frameworks: list[FrameworkView]
+    quotas: list[QuotaView]
+    attach_limits: dict[str, dict[LimitSource, int]]
+
+
+class GetRoles(Query[RolesReply], frozen=True, kw_only=True):
+    """What holds across agents: frameworks and their roles, quotas, and cluster-wide attach limits."""
+
+    route = "/v1/roles"
+    answer = RolesReply
+    at: When | None = None
+
+
+class GapsReply(Struct, frozen=True):
+    gaps: list[Gap]
+
+
+class GetGaps(Query[GapsReply], frozen=True, kw_only=True):
+    """Every time when nobody was watching, oldest first."""
+
+    route = "/v1/gaps"
+    answer = GapsReply
+
+
+class EntryView(Struct, frozen=True):
+    """Each event is its JSON object, so that a client can read events newer than itself."""
+
+    position: int
+    time: datetime
+    recorded_at: datetime
+    hash: str
+    principal: str | None
+    request_id: str | None
+    reason: str | None
+    origin: Origin | None
+    events: list[Any]
+
+
+class EventsReply(Struct, frozen=True):
+    """Ask again with `after=next` for the following page. The log has been read when `next` is `head`."""
+
+    entries: list[EntryView]
+    next: int
+    head: int
+
+
+class GetEvents(Query[EventsReply], frozen=True, kw_only=True):
+    """A page of the log, oldest first. Filters narrow it to the entries that match all of them."""
+
+    route = "/v1/events"
+    answer = EventsReply
+    after: Position = 0
+    limit: Annotated[int, Meta(ge=1, le=MAX_PAGE_ENTRIES)] = DEFAULT_PAGE_ENTRIES
+    agent: Name | None = None
+    allocation: LongName | None = None
+    principal: Name | None = None
+    request_id: Name | None = None
+    refused: bool | None = None

@@ -1,0 +1,12 @@
+"""The addresses and headers that the daemon and its clients must agree on. A query carries its own route."""
+
+DEFAULT_LISTEN = "127.0.0.1:7050"
+
+REQUESTS = "/v1/requests"
+OBSERVATIONS = "/v1/observations/{source}"
+
+JSON = "application/json"
+MSGPACK = "application/msgpack"
+
+# Carries the key from the store's lock file, by which a local command proves that it owns the store.
+OWNER_KEY_HEADER = "resledger-owner-key"

@@ -1,0 +1,125 @@
+"""Registering, recovering and removing agents."""
+
+from ledger.api.codes import Code
+from ledger.api.requests import AgentFlags, RecoverAgent, RegisterAgent, RemoveAgent
+from ledger.rules.allocations import end_allocation
+from ledger.rules.draft import Draft, Refusal, listed, violation
+from ledger.rules.findings import review_agent
+from ledger.rules.flags import Flags, read_flags
+from ledger.rules.recovery import Restart, judge
+from ledger.rules.subjects import find_agent
+from projections.model import events
+from projections.model.events import DEFAULT_PORT, AgentInfo
+from projections.model.resources import Resources
+from projections.state import Agent, State
+
+
+def read_agent_flags(request: AgentFlags) -> Flags:
+    return read_flags(request.resources, request.attributes or (), request.default_role)
+
+
+def _info(request: AgentFlags, flags: Flags, hostname: str, port: int) -> AgentInfo:
+    port = port if request.port is None else request.port
+    hostname = request.hostname or hostname
+    return AgentInfo(hostname, flags.resources, port, flags.attributes, request.domain, flags.mesos_reading)
+
+
+def _require_new(state: State, name: str) -> None:
+    agent = state.agents.get(name)
+    if agent is not None:
+        raise Refusal(
+            violation(
+                Code.AGENT_EXISTS,
+                "agent",
+                wanted="a new id",
+                found=name,
+                message=f"Agent {name} is already registered, since position {agent.registered.position}.",
+                fix="Recover it to restart it with new flags, or choose another id.",
+            )
+        )
+
+
+def register_agent(draft: Draft, request: RegisterAgent, flags: Flags) -> None:
+    _require_new(draft.state, request.agent)
+    draft.emit(events.AgentRegistered(request.agent, _info(request, flags, request.agent, DEFAULT_PORT)))
+
+
+def restart_of(agent: Agent, request: RecoverAgent, flags: Flags) -> Restart:
+    info = _info(request, flags, agent.info.hostname, agent.info.port)
+    return Restart(info, request.policy, request.rebooted, request.latest_removed, flags.unreadable)
+
+
+def recover_agent(draft: Draft, request: RecoverAgent, flags: Flags) -> None:
+    agent = find_agent(draft.state, request.agent)
+    restart = restart_of(agent, request, flags)
+    judgement = judge(agent, restart)
+    if judgement.total is None:
+        raise judgement.refusal()
+    if judgement.verdict == "same_id":
+        draft.emit(events.AgentReconfigured(agent.id, restart.info, judgement.total, request.policy, request.rebooted))
+        if agent.status != "active":
+            draft.emit(events.AgentStatusChanged(agent.id, "active", agent.schedulable))
+        review_agent(draft, agent.id)
+    elif request.new_agent is None:
+        raise judgement.refusal(
+            violation(
+                Code.NEW_ID_REQUIRED,
+                "agent",
+                wanted=agent.id,
+                found="a new id",
+                message=f"Agent {agent.id} would start, but under a new id.",
+                fix="Give `new_agent` to continue under that id, with its reservations and volumes.",
+            )
+        )
+    else:
+        _require_new(draft.state, request.new_agent)
+        _hand_over(draft, agent, request.new_agent, restart.info, judgement.total)
+    draft.verdict = judgement.verdict
+    draft.warnings += judgement.warnings
+
+
+def _hand_over(draft: Draft, agent: Agent, successor: str, info: AgentInfo, total: Resources) -> None:
+    """The host is the same, so its attach limits move with its reservations and volumes."""
+    retire(draft, agent, successor)
+    draft.emit(events.AgentRegistered(successor, info, total, previous=agent.id))
+    for driver, limits in sorted(agent.limits.items()):
+        for source, limit in sorted(limits.items()):
+            draft.emit(events.AttachLimitSet(driver, source, limit, successor))
+    review_agent(draft, successor)
+
+
+def remove_agent(draft: Draft, request: RemoveAgent, _: None) -> None:
+    agent = find_agent(draft.state, request.agent)
+    held = {
+        "allocations": sorted(agent.allocations),
+        "volumes": [volume.kind.volume_id or "" for volume in agent.volumes],
+        "attached volumes": sorted(volume for volumes in agent.attachments.values() for volume in volumes),
+    }
+    if any(held.values()) and not request.force:
+        raise Refusal(
+            *(
+                violation(
+                    Code.AGENT_IN_USE,
+                    what,
+                    wanted="none",
+                    found=listed(names),
+                    message=f"Agent {agent.id} still has {what}: {listed(names)}.",
+                    fix="Clear them first, or force the removal to end them with it.",
+                )
+                for what, names in held.items()
+                if names
+            )
+        )
+    retire(draft, agent)
+
+
+def retire(draft: Draft, agent: Agent, successor: str | None = None) -> None:
+    """Ends everything on the agent, then the agent."""
+    for name in sorted(agent.allocations):
+        end_allocation(draft, agent.allocations[name], "agent_replaced" if successor else "agent_removed")
+    for driver, volume in sorted((driver, volume) for driver, slots in agent.attachments.items() for volume in slots):
+        draft.emit(events.VolumeDetached(agent.id, driver, volume))
+    # A missing agent has gone by now, with the last thing on it.
+    if agent.id in draft.state.agents:
+        draft.emit(events.AgentRemoved(agent.id, agent.total, successor))
+    review_agent(draft, agent.id)

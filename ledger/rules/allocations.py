@@ -1,0 +1,159 @@
+"""Allocating and releasing. An allocation never takes what is not available, or what its role may not use."""
+
+from functools import lru_cache
+
+from msgspec import Struct
+
+from ledger.api.codes import Code
+from ledger.api.requests import Allocate, Release
+from ledger.rules.capacity import shortages
+from ledger.rules.draft import Draft, Refusal, violation
+from ledger.rules.findings import review_agent
+from ledger.rules.subjects import find_active_agent, find_allocation, find_framework, role_not_held
+from projections import quotas
+from projections.model import events
+from projections.model.errors import naming
+from projections.model.events import Violation
+from projections.model.kinds import Kind, sort_key
+from projections.model.numbers import to_number
+from projections.model.resource_text import ResourceList, read_entries
+from projections.model.resources import Resources
+from projections.model.roles import UNRESERVED, valid_role
+from projections.state import Allocation, State
+
+_MAX_REMEMBERED_TEXT = 512
+
+
+class Claim(Struct, frozen=True):
+    """What an `allocate` asks for. `offered_to` holds the roles that its `allocation_info` names."""
+
+    resources: Resources
+    reserved: tuple[Kind, ...]
+    offered_to: tuple[str, ...]
+
+
+def read_claim(request: Allocate) -> Claim:
+    if request.role is not None:
+        valid_role(request.role)
+    given = request.resources
+    short = isinstance(given, str) and len(given) <= _MAX_REMEMBERED_TEXT
+    return _remembered_claim(given) if short else _read_claim(given)
+
+
+def _read_claim(given: ResourceList) -> Claim:
+    with naming("resources"):
+        entries = read_entries(given)
+    resources = Resources(entries)
+    reserved = sorted((kind for kind in resources.kinds() if kind.reservations), key=sort_key)
+    offered_to = sorted({entry.allocation_role for entry in entries if entry.allocation_role})
+    return Claim(resources, tuple(reserved), tuple(offered_to))
+
+
+# A scheduler asks for the same few shapes again and again.
+_remembered_claim = lru_cache(maxsize=1024)(_read_claim)
+
+
+def allocate(draft: Draft, request: Allocate, claim: Claim) -> None:
+    state = draft.state
+    agent = find_active_agent(state, request.agent)
+    violations = []
+    role = request.role or UNRESERVED
+    if request.framework is not None:
+        framework = find_framework(state, request.framework)
+        if request.role is None and len(framework.roles) == 1:
+            role = framework.roles[0]
+        elif request.role is not None and role not in framework.roles:
+            violations.append(role_not_held(request.framework, framework, role, "role"))
+    if request.allocation in state.allocations:
+        violations.append(_exists(state.allocations[request.allocation]))
+    if not claim.resources:
+        violations.append(_nothing())
+    violations += [_not_offered(other, role) for other in claim.offered_to if other != role]
+    violations += [_not_usable(kind, role) for kind in claim.reserved if not kind.usable_by(role)]
+    violations += shortages(agent, claim.resources)
+    if state.quotas:
+        violations += quota_violations(state, role, agent.id, claim.resources)
+    if violations:
+        raise Refusal(*violations)
+    labels = dict(sorted(request.labels.items())) if request.labels else None
+    draft.emit(events.Allocated(request.allocation, agent.id, claim.resources, role, request.framework, labels))
+
+
+def _exists(held: Allocation) -> Violation:
+    return violation(
+        Code.ALLOCATION_EXISTS,
+        "allocation",
+        wanted="an id that is not live",
+        found=held.id,
+        message=f"Allocation {held.id} is live on agent {held.agent}, since position {held.position}.",
+        fix="Release it first, or choose another id. To retry safely, send a `request_id`.",
+    )
+
+
+def _nothing() -> Violation:
+    message, fix = "The allocation would hold nothing.", "Name at least one resource above zero."
+    return violation(Code.INVALID_OPERATION, "resources", wanted="something", found="none", message=message, fix=fix)
+
+
+def _not_offered(offered_to: str, role: str) -> Violation:
+    return violation(
+        Code.INVALID_OPERATION,
+        "allocation_info",
+        wanted=role,
+        found=offered_to,
+        message=f"`allocation_info` names the role {offered_to}, but the allocation is for {role}.",
+        fix=f"Give {offered_to} as the `role`, or leave `allocation_info` out.",
+    )
+
+
+def _not_usable(kind: Kind, role: str) -> Violation:
+    return violation(
+        Code.RESERVED_FOR_OTHER_ROLE,
+        kind,
+        wanted=role,
+        found=kind.role,
+        message=f"{kind} is reserved for {kind.role}, so the role {role} may not use it.",
+        fix=f"Allocate it as {kind.role} or a role below that, or ask for unreserved {kind.name}.",
+    )
+
+
+def quota_violations(state: State, role: str, agent: str, wanted: Resources) -> list[Violation]:
+    found = []
+    for owner, quota in quotas.covering(state, role):
+        for name, amount in quotas.charge_for(quota, agent, wanted).items():
+            limit, used = quota.limits[name], quota.used.get(name, 0)
+            if used + amount > limit:
+                found.append(
+                    violation(
+                        Code.QUOTA_EXCEEDED,
+                        name,
+                        wanted=to_number(amount),
+                        found=to_number(max(0, limit - used)),
+                        message=f"The quota of {owner} allows {name}:{to_number(limit)}; "
+                        f"{to_number(used)} is in use and {to_number(amount)} more was wanted.",
+                        fix=f"Release something that {owner} holds, or raise its quota.",
+                    )
+                )
+    return found
+
+
+def release(draft: Draft, request: Release, _: None) -> None:
+    held = find_allocation(draft.state, request.allocation)
+    end_allocation(draft, held)
+    # A release can clear a finding, but never opens one.
+    if held.agent in draft.state.findings:
+        review_agent(draft, held.agent)
+
+
+def end_allocation(draft: Draft, held: Allocation, cause: str | None = None) -> None:
+    """Releases it, with its hold on attach slots."""
+    if attachments := draft.state.agents[held.agent].attachments:
+        slots = [
+            (driver, volume)
+            for driver, volumes in attachments.items()
+            for volume, holders in volumes.items()
+            if held.id in holders
+        ]
+        for driver, volume in sorted(slots):
+            draft.emit(events.VolumeDetached(held.agent, driver, volume, held.id))
+    draft.emit(events.Released(held.id, held.agent, held.resources, held.role, held.framework, cause))

@@ -1,0 +1,34 @@
+"""Says what an agent cannot supply, and where the rest of it is."""
+
+from ledger.api.codes import Code
+from ledger.rules.draft import listed, violation
+from projections.model.events import Violation
+from projections.model.kinds import Kind, sort_key
+from projections.model.resources import Resources
+from projections.state import Agent
+
+
+def shortages(agent: Agent, wanted: Resources) -> list[Violation]:
+    """One violation for each kind in `wanted` that is not available in full."""
+    short = wanted.shortfall(agent.total, agent.allocated)
+    if not short:
+        return []
+    available = agent.available
+    return [_shortage(agent, available, kind, wanted) for kind in sorted(short.kinds(), key=sort_key)]
+
+
+def _shortage(agent: Agent, available: Resources, kind: Kind, wanted: Resources) -> Violation:
+    asked, free = wanted.of_kind(kind).amount_text, available.of_kind(kind).amount_text
+    total = agent.total.of_kind(kind)
+    message = f"Agent {agent.id} is short of {kind}: wanted {asked}, available {free}."
+    others = [entry for entry in available if entry.kind.name == kind.name and entry.kind != kind]
+    if total.contains(wanted.of_kind(kind)):
+        fix = f"Release some of what is held by {listed(agent.holders(kind))}, or use another agent."
+    elif total and kind.indivisible:
+        fix = f"It can only be taken whole and once: name exactly {total.amount_text}."
+    elif others:
+        others.sort(key=lambda entry: entry.kind.root != kind.root)
+        fix = f"Reservations and disks must be named exactly. Also available: {listed(others, 3)}."
+    else:
+        fix = f"Ask for less, or use another agent: this one has {total.amount_text} in all."
+    return violation(Code.INSUFFICIENT_RESOURCES, kind, wanted=asked, found=free, message=message, fix=fix)

@@ -1,0 +1,184 @@
+"""The one path from a request's bytes to its events: `parse`, which needs no state, then `decide`."""
+
+from codecs import BOM_UTF8
+from collections.abc import Callable, Sequence
+from datetime import datetime
+from hashlib import blake2b
+from typing import Any, NamedTuple
+
+import msgspec
+from msgspec.structs import replace
+
+from ledger.api import requests
+from ledger.api.codes import Code
+from ledger.api.requests import OnAgent, Request, Transaction
+from ledger.rules import agents, allocations, attachments, reservations, roles, volumes
+from ledger.rules.draft import Draft, Refusal, violation
+from projections.gaps import is_followed
+from projections.model.errors import Malformed, naming
+from projections.model.exact_json import encode_sorted
+from projections.model.resource_text import JSON_ERRORS
+from projections.model.times import to_utc
+from projections.state import Agent, State
+
+_FINGERPRINT_BYTES = 12
+
+
+class Rule(NamedTuple):
+    """`read` turns a request's text into values, or finds it malformed. `decide` gets what it returned."""
+
+    decide: Callable[[Draft, Any, Any], None]
+    read: Callable[[Any], object] = lambda request: None
+
+
+RULES: dict[type[Request], Rule] = {
+    requests.RegisterAgent: Rule(agents.register_agent, agents.read_agent_flags),
+    requests.RecoverAgent: Rule(agents.recover_agent, agents.read_agent_flags),
+    requests.RemoveAgent: Rule(agents.remove_agent),
+    requests.RegisterFramework: Rule(roles.register_framework, roles.read_roles),
+    requests.RemoveFramework: Rule(roles.remove_framework),
+    requests.Reserve: Rule(reservations.reserve, reservations.read_reserve),
+    requests.Unreserve: Rule(reservations.unreserve, reservations.read_unreserve),
+    requests.CreateVolumes: Rule(volumes.create_volumes, volumes.read_volumes),
+    requests.DestroyVolumes: Rule(volumes.destroy_volumes, volumes.read_volumes),
+    requests.GrowVolume: Rule(volumes.grow_volume, volumes.read_grow),
+    requests.ShrinkVolume: Rule(volumes.shrink_volume, volumes.read_shrink),
+    requests.Allocate: Rule(allocations.allocate, allocations.read_claim),
+    requests.Release: Rule(allocations.release),
+    requests.SetQuota: Rule(roles.set_quota, roles.read_quota),
+    requests.SetAttachLimit: Rule(attachments.set_attach_limit),
+    requests.AttachVolume: Rule(attachments.attach_volume),
+    requests.DetachVolume: Rule(attachments.detach_volume),
+}
+
+
+class Command(msgspec.Struct, frozen=True):
+    """A well-formed request or transaction. Each step is a request with what its rule read from it."""
+
+    sent: Request | Transaction
+    steps: Sequence[tuple[Request, object]]
+    # The caller on record. Access control puts a token's principal here.
+    principal: str | None
+    reason: str | None
+    time: datetime | None
+
+    @property
+    def fingerprint(self) -> bytes:
+        """The same for a request and its retry, however its JSON was spaced or ordered."""
+        content = replace(self.sent, request_id=None, dry_run=False, principal=None)
+        return blake2b(encode_sorted(content), digest_size=_FINGERPRINT_BYTES).digest()
+
+
+class _Shape(msgspec.Struct):
+    requests: msgspec.Raw = msgspec.Raw()
+
+
+_decode_shape = msgspec.json.Decoder(_Shape).decode
+_decode_request: Callable[[bytes], Request] = msgspec.json.Decoder(Request).decode
+_decode_transaction = msgspec.json.Decoder(Transaction).decode
+
+
+def parse(data: bytes) -> Command:
+    """Raises `Malformed`, naming the field."""
+    data = data.removeprefix(BOM_UTF8)
+    try:
+        sent = _decode_transaction(data) if _decode_shape(data).requests else _decode_request(data)
+    except RecursionError:
+        raise Malformed("the JSON is nested too deeply") from None
+    except ArithmeticError:
+        raise Malformed("a number's exponent is out of range") from None
+    except JSON_ERRORS as error:
+        _require_utf8(data)
+        raise Malformed(str(error)) from None
+    if not isinstance(sent, Transaction):
+        return Command(sent, [(sent, RULES[type(sent)].read(sent))], sent.principal, sent.reason, _utc(sent.time))
+    steps = []
+    for index, request in enumerate(sent.requests):
+        with naming(f"requests[{index}]"):
+            if request.request_id is not None or request.dry_run:
+                raise Malformed("`request_id` and `dry_run` belong on the transaction, not inside it")
+            steps.append((request, RULES[type(request)].read(request)))
+    everyone = (sent, *sent.requests)
+    reasons = dict.fromkeys(each.reason for each in everyone if each.reason)
+    principal = _only("principal", {each.principal for each in everyone})
+    time = _only("time", {_utc(each.time) for each in everyone})
+    return Command(sent, steps, principal, "; ".join(reasons) or None, time)
+
+
+def _require_utf8(data: bytes) -> None:
+    """Names the cause where the JSON decoder would only give a byte's offset."""
+    try:
+        data.decode()
+    except UnicodeDecodeError:
+        raise Malformed("the text is not UTF-8: save it as that") from None
+
+
+def _only(field: str, values: set[Any]) -> Any:
+    values.discard(None)
+    if len(values) > 1:
+        raise Malformed(f"a transaction is one entry, so it has one `{field}`, not {len(values)}")
+    return next(iter(values), None)
+
+
+def _utc(time: datetime | None) -> datetime | None:
+    return time and to_utc(time)
+
+
+def agent_name(state: State, request: Request) -> str | None:
+    """The agent that a request is on, whether or not it exists."""
+    if isinstance(request, requests.Release):
+        held = state.allocations.get(request.allocation)
+        return held.agent if held else None
+    return getattr(request, "agent", None)
+
+
+def decide(state: State, command: Command, time: datetime) -> Draft:
+    """Applies the command to `state` as one entry, or raises `Refusal` part-way for the caller to roll back."""
+    index = 0
+    try:
+        # Conditions speak of the state that the caller saw, so none may see the transaction's own changes.
+        for index, (request, _) in enumerate(command.steps):  # noqa: B007
+            if isinstance(request, OnAgent) and (request.if_position is not None or state.sources):
+                _check_agent(state, request, command, time)
+        draft = Draft(state, time)
+        for index, (request, values) in enumerate(command.steps):  # noqa: B007
+            draft.principal = request.principal or command.sent.principal
+            RULES[type(request)].decide(draft, request, values)
+    except Refusal as refusal:
+        refusal.index = index
+        raise
+    return draft
+
+
+def _check_agent(state: State, request: Any, command: Command, time: datetime) -> None:
+    agent = state.agents.get(agent_name(state, request) or "")
+    if agent is None:
+        return
+    if request.if_position is not None and agent.changed_at > request.if_position:
+        raise Refusal(
+            violation(
+                Code.AGENT_CHANGED,
+                "agent",
+                wanted=f"unchanged since {request.if_position}",
+                found=f"changed at {agent.changed_at}",
+                message=f"Agent {agent.id} changed at position {agent.changed_at}, after {request.if_position}.",
+                fix="Read the agent again, and decide on what it is now.",
+            )
+        )
+    allowed = command.sent.dry_run or isinstance(request, requests.SetAttachLimit)
+    if not allowed and _is_live(state, agent, time):
+        raise Refusal(
+            violation(
+                Code.AGENT_FOLLOWED,
+                "agent",
+                wanted="an agent that takes requests",
+                found=f"one followed from {agent.source}",
+                message=f"Agent {agent.id} is being followed from {agent.source}, which alone can change it.",
+                fix="Make the change in the cluster. Dry runs and attach limits work here.",
+            )
+        )
+
+
+def _is_live(state: State, agent: Agent, time: datetime) -> bool:
+    source = state.sources.get(agent.source or "")
+    return source is not None and is_followed(source, time)

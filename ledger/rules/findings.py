@@ -1,0 +1,123 @@
+"""Opens, updates and clears findings, so that what is open always matches what is wrong."""
+
+from collections.abc import Collection, Iterable, Iterator
+from hashlib import sha256
+from typing import Any
+
+from msgspec import Struct
+
+from ledger.rules.draft import Draft
+from projections.attachments import describe_limits, limits_of, slots_in_use
+from projections.model import events
+from projections.model.events import LimitSource
+from projections.model.exact_json import Json, encode
+from projections.model.kinds import sort_key
+from projections.state import NOBODY, Agent, State
+
+FINDING_CODES = (
+    "overcommitted",
+    "attach_limit_exceeded",
+    "limit_above_platform",
+    "missing_agent",
+    "role_not_subscribed",
+    "idle_reservation",
+    "missing_in_scheduler",
+    "ghost_in_scheduler",
+    "usage_mismatch",
+    "leaked_allocation",
+)
+# Those that one agent's record is enough to decide.
+AGENT_CODES = frozenset(FINDING_CODES[:4])
+
+MAX_EVIDENCE_NAMES = 50
+
+
+class Problem(Struct, frozen=True):
+    """Something that is wrong now. Its code and subject tell it from the agent's other problems."""
+
+    code: str
+    subject: str
+    message: str
+    evidence: dict[str, Any]
+
+
+def reconcile(
+    draft: Draft, agent: str | None, codes: Collection[str], problems: Iterable[Problem], *, may_open: bool = True
+) -> None:
+    """Makes the agent's open findings with these codes equal `problems`. None stands for the cluster."""
+    wanted = {(problem.code, problem.subject): problem for problem in problems}
+    held = {key: each for key, each in draft.state.findings.get(agent or NOBODY, {}).items() if key[0] in codes}
+    for key in sorted(wanted.keys() | held.keys()):
+        problem, finding = wanted.get(key), held.get(key)
+        if problem is None:
+            draft.emit(events.FindingCleared(held[key].id, key[0], agent, key[1]))
+            continue
+        evidence = Json.of(problem.evidence)
+        if finding is None and may_open:
+            name = sha256(encode((draft.state.position, agent, *key))).hexdigest()[:12]
+            draft.emit(events.FindingOpened(name, key[0], agent, key[1], problem.message, evidence))
+        elif finding is not None and (finding.message, finding.evidence) != (problem.message, evidence):
+            draft.emit(events.FindingUpdated(finding.id, key[0], agent, key[1], problem.message, evidence))
+
+
+def review_agent(draft: Draft, name: str, *, may_open: bool = True) -> None:
+    """Without `may_open`, only what is already open changes: a follower waits for its kinds to catch up."""
+    agent = draft.state.agents.get(name)
+    problems = agent_problems(draft.state, agent) if agent else []
+    reconcile(draft, name, AGENT_CODES, problems, may_open=may_open)
+
+
+def review_cluster(draft: Draft) -> None:
+    limits = sorted(draft.state.limits.items())
+    problems = [problem for driver, each in limits for problem in _above_platform(driver, each, "the cluster")]
+    reconcile(draft, None, {"limit_above_platform"}, problems)
+
+
+def agent_problems(state: State, agent: Agent) -> list[Problem]:
+    if agent.status == "missing":
+        return list(_missing(agent))
+    problems = list(_overcommitted(agent))
+    for driver in sorted(agent.attachments):
+        problems += _over_limit(agent, driver, limits_of(state, agent, driver))
+    for driver in sorted(agent.limits):
+        problems += _above_platform(driver, limits_of(state, agent, driver), f"agent {agent.id}")
+    return problems
+
+
+def _missing(agent: Agent) -> Iterator[Problem]:
+    if names := sorted(agent.allocations):
+        message = f"Agent {agent.id} is not in the cluster, but {agent.allocated} is still allocated on it."
+        evidence = {"allocated": agent.allocated, "count": len(names), "allocations": names[:MAX_EVIDENCE_NAMES]}
+        yield Problem("missing_agent", agent.id, message, evidence)
+
+
+def _overcommitted(agent: Agent) -> Iterator[Problem]:
+    excess = agent.allocated.without(agent.total)
+    for kind in sorted(excess.kinds(), key=sort_key):
+        total, allocated = agent.total.of_kind(kind), agent.allocated.of_kind(kind)
+        if not (kind.shared and total):
+            over = excess.of_kind(kind)
+            message = (
+                f"Agent {agent.id} has {allocated.amount_text} of {kind} allocated, out of {total.amount_text}: "
+                f"{over.amount_text} too much."
+            )
+            yield Problem("overcommitted", str(kind), message, {"total": total, "allocated": allocated, "excess": over})
+
+
+def _over_limit(agent: Agent, driver: str, limits: dict[LimitSource, int]) -> Iterator[Problem]:
+    in_use, limit = slots_in_use(agent, driver), min(limits.values(), default=None)
+    if limit is not None and in_use > limit:
+        message = (
+            f"Agent {agent.id} has {in_use} volumes of {driver} attached, {in_use - limit} over its limit "
+            f"({describe_limits(limits)})."
+        )
+        evidence = {"in_use": in_use, "limit": limit, "excess": in_use - limit, "limits": limits}
+        yield Problem("attach_limit_exceeded", driver, message, evidence)
+
+
+def _above_platform(driver: str, limits: dict[LimitSource, int], place: str) -> Iterator[Problem]:
+    platform = limits.get("platform")
+    if platform is not None and max(limits.values()) > platform:
+        above = describe_limits({source: limit for source, limit in limits.items() if limit > platform})
+        message = f"For {driver}, {place} has a limit ({above}) above the {platform} that the platform can attach."
+        yield Problem("limit_above_platform", driver, message, {"limits": dict(sorted(limits.items()))})

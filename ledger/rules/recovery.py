@@ -1,0 +1,119 @@
+"""Predicts what a Mesos agent does when it restarts with new flags.
+
+There are two gates. The checkpointed reservations and volumes must fit the flags, or the agent stops whatever
+else is done. The policy must accept the change, or the agent stops unless it may take a new id. The same
+agent and flags always give the same words.
+"""
+
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from ledger.api.codes import Code
+from ledger.rules.draft import Refusal, listed, violation
+from ledger.rules.policy import as_mesos, losses, policy_violations, respelt_root
+from projections.checkpoint import Misfit, misfits, recovered_total
+from projections.model.events import AgentInfo, Policy, Verdict, Violation
+from projections.model.resources import Resources
+from projections.state import Agent
+from projections.views import VolumeView, view_volume
+
+_NEW_ID_ADVICE = (
+    "To start with these flags anyway, remove only the link meta/slaves/latest in the agent's work directory: "
+    "it takes a new id, its tasks end, and its reservations and volumes stay. Wiping all of meta forgets them."
+)
+
+
+class Restart(Struct, frozen=True):
+    """`unreadable` is what would stop the agent before it reaches either gate."""
+
+    info: AgentInfo
+    policy: Policy = "equal"
+    rebooted: bool = False
+    latest_removed: bool = False
+    unreadable: Sequence[Violation] = ()
+
+
+class Judgement(Struct, frozen=True):
+    """`total` is the agent's total once it is back, unless the verdict is `refused`."""
+
+    verdict: Verdict
+    violations: list[Violation]
+    warnings: list[str]
+    volumes_at_risk: list[VolumeView]
+    total: Resources | None
+
+    def refusal(self, *first: Violation) -> Refusal:
+        return Refusal(
+            *first, *self.violations, verdict=self.verdict, warnings=self.warnings, volumes_at_risk=self.volumes_at_risk
+        )
+
+
+def judge(agent: Agent, restart: Restart) -> Judgement:
+    info, checkpointed = restart.info, agent.checkpointed
+    unfit = misfits(info.resources, checkpointed) or misfits(as_mesos(info).resources, checkpointed)
+    fatal = [*restart.unreadable, *(_checkpoint_conflict(misfit, info.resources) for misfit in unfit)]
+    changes = [] if restart.latest_removed else policy_violations(restart.policy, agent.first_info, info)
+    verdict: Verdict = "new_id" if changes or restart.latest_removed else "same_id"
+    if fatal or (changes and not restart.rebooted):
+        verdict = "refused"
+
+    total = None if fatal else recovered_total(info.resources, checkpointed)
+    warnings = _warnings(agent, restart, total if verdict == "same_id" else None)
+    if verdict == "refused" and not fatal:
+        warnings.append(_NEW_ID_ADVICE)
+    if verdict == "new_id" and agent.allocations:
+        warnings.append(f"A new id ends these allocations: {listed(sorted(agent.allocations))}.")
+    at_risk = [entry for misfit in unfit for entry in misfit.entries if entry.kind.is_volume]
+    volumes = [view_volume(volume, agent.holders(volume.kind)) for volume in at_risk]
+    return Judgement(verdict, fatal + changes, warnings, volumes, None if verdict == "refused" else total)
+
+
+def _checkpoint_conflict(misfit: Misfit, configured: Resources) -> Violation:
+    origin, needed, declared = misfit.origin, misfit.needed.amount_text, misfit.declared.amount_text
+    volumes = [entry.kind.volume_id for entry in misfit.entries if entry.kind.is_volume]
+    undo = f"destroy {listed(volumes)}, losing the data, and unreserve" if volumes else "unreserve the excess"
+    fix = (
+        f"Declare {origin} as {'exactly' if origin.indivisible else 'at least'} {needed}. Or, while the agent "
+        f"still runs with its old flags, {undo}. A reboot or removing `latest` does not help."
+    )
+    quirk = None
+    if respelt_root(origin, configured):
+        quirk = "root-compared-as-text"
+    elif origin.indivisible and not losses(misfit.needed, misfit.declared):
+        quirk = "grown-mount-blocks-recovery"
+        fix = f"`additive` lets a MOUNT grow, but not while it is reserved or holds a volume. {fix}"
+    return violation(
+        Code.CHECKPOINT_CONFLICT,
+        origin,
+        wanted=needed,
+        found=declared,
+        message=f"The agent has checkpointed {listed(misfit.entries)}, which needs {origin}:{needed}; "
+        f"the new flags give {declared}.",
+        fix=fix,
+        quirk=quirk,
+    )
+
+
+def _warnings(agent: Agent, restart: Restart, total: Resources | None) -> list[str]:
+    """`total` is given where the agent keeps its id, and so its allocations."""
+    warnings = []
+    if agent.source is not None:
+        warnings.append(
+            f"Agent {agent.id} was first seen while already running. Mesos compares against its first "
+            "registration, for which the earliest description on record stands in."
+        )
+    if total is None:
+        return warnings
+    latest, new = agent.info.resources, restart.info.resources
+    warnings += [
+        f"{kind} falls from {latest.of_kind(kind).amount_text} to {new.of_kind(kind).amount_text}. "
+        "Mesos allows it, because it compares against the first registration."
+        for kind in losses(latest, new)
+    ]
+    if excess := agent.allocated.where(lambda kind: not kind.shared).without(total):
+        holders = sorted({holder for kind in excess.kinds() for holder in agent.holders(kind)})
+        warnings.append(f"Live allocations no longer fit: {listed(holders)} hold {excess} too much.")
+    if restart.rebooted and agent.allocations:
+        warnings.append(f"A reboot ends tasks. Release those that are gone: {listed(sorted(agent.allocations))}.")
+    return warnings

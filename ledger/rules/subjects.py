@@ -1,0 +1,83 @@
+"""Finds the agent, framework or allocation that a request names, or refuses with the nearest name."""
+
+from collections.abc import Iterable
+
+from ledger.api.codes import Code
+from ledger.rules.draft import Refusal, listed, violation
+from projections.model.errors import quoted
+from projections.model.events import Violation
+from projections.state import Agent, Allocation, Framework, State
+
+
+def nearest(name: str, names: Iterable[str]) -> str | None:
+    """The closest spelling, if one is close enough to be a slip."""
+    # Only a refusal needs it, so a start does not pay for the import.
+    from rapidfuzz import distance, process
+
+    match = process.extractOne(
+        name, sorted(names), scorer=distance.OSA.distance, processor=str.lower, score_cutoff=max(2, len(name) // 4)
+    )
+    return match[0] if match else None
+
+
+def unknown(code: Code, noun: str, name: str, suggestion: str | None, fix: str) -> Violation:
+    hint = f" Did you mean {quoted(suggestion)}?" if suggestion else ""
+    message = f"There is no {noun} {quoted(name)}.{hint}"
+    return violation(code, noun, wanted=name, found="none", message=message, fix=fix)
+
+
+def unknown_agent(state: State, name: str) -> Violation:
+    on_host = (agent.id for agent in state.agents.values() if agent.info.hostname == name)
+    suggestion = min(on_host, default=None) or nearest(name, state.agents)
+    return unknown(Code.UNKNOWN_AGENT, "agent", name, suggestion, "List the agents with `resledger state`.")
+
+
+def find_agent(state: State, name: str) -> Agent:
+    agent = state.agents.get(name)
+    if agent is None:
+        raise Refusal(unknown_agent(state, name))
+    return agent
+
+
+def find_active_agent(state: State, name: str) -> Agent:
+    agent = find_agent(state, name)
+    if agent.status != "active":
+        raise Refusal(
+            violation(
+                Code.AGENT_NOT_ACTIVE,
+                "agent",
+                wanted="active",
+                found=agent.status,
+                message=f"Agent {name} is {agent.status}.",
+                fix="Use another agent, or wait until this one is back.",
+            )
+        )
+    return agent
+
+
+def find_framework(state: State, name: str) -> Framework:
+    framework = state.frameworks.get(name)
+    if framework is None:
+        fix = "Register the framework, with its roles, first."
+        raise Refusal(unknown(Code.UNKNOWN_FRAMEWORK, "framework", name, nearest(name, state.frameworks), fix))
+    return framework
+
+
+def find_allocation(state: State, name: str) -> Allocation:
+    allocation = state.allocations.get(name)
+    if allocation is None:
+        fix = "It may have ended already: see `resledger log --allocation`."
+        raise Refusal(unknown(Code.UNKNOWN_ALLOCATION, "live allocation", name, None, fix))
+    return allocation
+
+
+def role_not_held(name: str, framework: Framework, role: str, resource: object) -> Violation:
+    """Only the very role will do, not its parent or child (MESOS-6142)."""
+    return violation(
+        Code.ROLE_NOT_HELD,
+        resource,
+        wanted=role,
+        found=listed(framework.roles),
+        message=f"Framework {name} does not hold the role {role}; it holds {listed(framework.roles)}.",
+        fix=f"Use one of its roles, or register the framework again with {role}.",
+    )
