@@ -1,0 +1,52 @@
+"""Every query and what answers it. The daemon serves each one at its route."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from ledger.api import queries
+from ledger.api.codes import Code
+from ledger.api.queries import Query
+from ledger.api.replies import LedgerError
+from ledger.queries import console, events, state
+from ledger.queries.history import History
+from projections.model.errors import Malformed
+from projections.state import State
+
+A = TypeVar("A")
+
+ANSWERS: dict[type[Query[Any]], Callable[[History, Any], Any]] = {
+    queries.GetState: state.get_state,
+    queries.GetAgent: state.get_agent,
+    queries.GetAllocations: state.get_allocations,
+    queries.GetFindings: state.get_findings,
+    queries.GetRoles: state.get_roles,
+    queries.GetGaps: state.get_gaps,
+    queries.GetEvents: events.get_events,
+    **console.ANSWERS,
+}
+
+# About as many records as can be rendered in a few milliseconds.
+_QUICK_RECORDS = 1_000
+
+
+def answer(history: History, query: Query[A]) -> A:
+    try:
+        found: A = ANSWERS[type(query)](history, query)
+    except Malformed as error:
+        raise LedgerError(Code.MALFORMED, str(error)) from None
+    return found
+
+
+def is_quick(query: Query[Any], live: State) -> bool:
+    """Whether a daemon can answer between two commits. Anything else goes to another process."""
+    if isinstance(query, queries.GetEvents):
+        return live.position - query.after <= _QUICK_RECORDS // 10
+    if getattr(query, "at", None) is not None:
+        return False
+    if isinstance(query, queries.GetAgent | queries.GetRoles | queries.GetGaps):
+        return True
+    if isinstance(query, queries.GetFindings):
+        return len(live.findings) <= _QUICK_RECORDS
+    if isinstance(query, queries.GetState | queries.GetAllocations):
+        return 10 * len(live.agents) + len(live.allocations) <= _QUICK_RECORDS
+    return False

@@ -1,0 +1,75 @@
+"""A ledger as it stood when a query began: which entry a WHEN means, and the state there."""
+
+from bisect import bisect_right
+from datetime import datetime
+from functools import cached_property
+from typing import NamedTuple
+
+from ledger.api.codes import Code
+from ledger.api.replies import LedgerError
+from ledger.rules.subjects import unknown_agent
+from ledger.store.log import Log
+from ledger.store.replay import state_at
+from projections.gaps import gaps_covering
+from projections.model.times import read_when, spell
+from projections.state import NOBODY, Agent, Gap, State
+
+
+class Moment(NamedTuple):
+    """`instant` is the time that was asked about, or for a position its entry's. Position 0 has none."""
+
+    position: int
+    instant: datetime | None
+
+
+class History:
+    """Give `live` where the latest state is at hand. It is only read."""
+
+    def __init__(self, log: Log, now: datetime, live: State | None = None) -> None:
+        self.log = log
+        self.now = now
+        self.head = live.position if live else log.head()
+        self._live = live
+
+    def locate(self, when: str | None) -> Moment:
+        if when is None:
+            return Moment(self.head, self.now)
+        wanted = read_when(when, self.now)
+        if isinstance(wanted, int):
+            if wanted > self.head:
+                raise LedgerError(Code.FUTURE, f"Position {wanted} is in the future: the log ends at {self.head}.")
+            return Moment(wanted, self.time_of(wanted) if wanted else None)
+        # The log's time runs ahead of a clock that was set back.
+        if wanted > self.now and not (self.head and wanted <= self.time_of(self.head)):
+            raise LedgerError(Code.FUTURE, f"{spell(wanted)} is in the future: it is now {spell(self.now)}.")
+        # Time never decreases, so the log is its own index.
+        return Moment(bisect_right(range(1, self.head + 1), wanted, key=self.time_of), wanted)
+
+    def time_of(self, position: int) -> datetime:
+        return self.log.entry(position).time
+
+    def state(self, position: int, only: str | None = None) -> State:
+        """With `only`, other agents may be left out."""
+        if position != self.head:
+            return state_at(self.log, position, only)
+        state = self._live or state_at(self.log, position, only)
+        self.cluster = state
+        if only is None:
+            self._live = state
+        return state
+
+    @cached_property
+    def cluster(self) -> State:
+        """The latest state, perhaps without its agents."""
+        return self._live or state_at(self.log, self.head, NOBODY)
+
+    def agent(self, position: int, name: str) -> tuple[State, Agent]:
+        state = self.state(position, name)
+        if name not in state.agents:
+            problem = unknown_agent(self.state(position), name)
+            then = "" if position == self.head else f"At position {position}: "
+            raise LedgerError(problem.code, then + problem.message)
+        return state, state.agents[name]
+
+    def gaps(self, moment: Moment) -> list[Gap]:
+        return gaps_covering(self.cluster, moment.instant, self.now) if moment.instant else []

@@ -1,0 +1,128 @@
+"""The stored form of entries: msgpack, with stable names. `docs/format.md` describes it.
+
+The envelope goes through msgspec, which decodes straight into checked types at over twice msgpack's speed.
+A resource or attribute list is a nested msgpack document, so that equal bytes are decoded once and shared.
+"""
+
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any, TypeVar
+
+import msgpack
+import msgspec
+
+from projections.model.amounts import Items, Ranges, VolumeDetails
+from projections.model.attributes import Attribute, Attributes
+from projections.model.events import Entry
+from projections.model.exact_json import Json
+from projections.model.kinds import Kind
+from projections.model.resources import Resource, Resources
+
+T = TypeVar("T")
+
+FORMAT_VERSION = 1
+
+# What decoding raises for bytes that are not what they should be.
+DECODE_ERRORS = (msgspec.MsgspecError, ValueError, TypeError, LookupError, ArithmeticError, RecursionError)
+
+_BIG_INTEGER = 1
+_MAX_SHARED_BYTES = 2048
+
+
+def _pack_value(value: object) -> object:
+    if isinstance(value, Ranges | Items):
+        return list(value)
+    if isinstance(value, int):
+        # msgpack hands over the integers that do not fit in 64 bits.
+        return msgpack.ExtType(_BIG_INTEGER, str(value).encode())
+    raise TypeError(f"{type(value).__name__} has no stored form")
+
+
+def _unpack_extension(code: int, data: bytes) -> int:
+    if code != _BIG_INTEGER:
+        raise ValueError(f"unknown msgpack extension {code}")
+    return int(data)
+
+
+def _pack(rows: list[Any]) -> bytes:
+    return bytes(msgpack.packb(rows, default=_pack_value))
+
+
+def _unpack(data: bytes) -> Any:
+    return msgpack.unpackb(data, ext_hook=_unpack_extension, use_list=False)
+
+
+@lru_cache(maxsize=4096)
+def _kind_fields(kind: Kind) -> dict[str, Any]:
+    return {field: value for field, value in msgspec.to_builtins(kind).items() if field != "name"}
+
+
+@lru_cache(maxsize=4096)
+def _pack_resources(resources: Resources) -> bytes:
+    rows = []
+    for entry in resources:
+        row = [entry.kind.name, entry.value, _kind_fields(entry.kind), msgspec.to_builtins(entry.details)]
+        rows.append(row if entry.details is not None else row[:3] if row[2] else row[:2])
+    return _pack(rows)
+
+
+@lru_cache(maxsize=4096)
+def _shared_kind(kind: Kind) -> Kind:
+    """Tables find a key fastest when it is the very object that they hold."""
+    return kind
+
+
+def _unpack_resource(name: str, value: Any, fields: Any = None, details: Any = None) -> Resource:
+    kind = _shared_kind(msgspec.convert({"name": name, **(fields or {})}, Kind))
+    if kind.type == "SCALAR":
+        amount = msgspec.convert(value, int)
+        return Resource(kind, amount, msgspec.convert(details, VolumeDetails | None))
+    return Resource(kind, Ranges.of(value) if kind.type == "RANGES" else Items(frozenset(value)))
+
+
+def _unpack_resources(data: bytes) -> Resources:
+    return Resources(_unpack_resource(*row) for row in _unpack(data))
+
+
+def _pack_attributes(attributes: Attributes) -> bytes:
+    return _pack([[each.name, each.value, *filter(None, [each.spelling])] for each in attributes])
+
+
+def _unpack_attributes(data: bytes) -> Attributes:
+    return Attributes(
+        Attribute(name, Ranges.of(value) if isinstance(value, tuple) else value, *spelling)
+        for name, value, *spelling in _unpack(data)
+    )
+
+
+_shared_resources = lru_cache(maxsize=8192)(_unpack_resources)
+
+
+def _to_stored(value: object) -> object:
+    if isinstance(value, Resources):
+        return _pack_resources(value)
+    if isinstance(value, Attributes):
+        return _pack_attributes(value)
+    if isinstance(value, Json):
+        return value.text
+    raise NotImplementedError(f"{type(value).__name__} has no stored form")
+
+
+def _from_stored(wanted: type[Any], stored: Any) -> object:
+    if wanted is Resources:
+        return _shared_resources(stored) if len(stored) <= _MAX_SHARED_BYTES else _unpack_resources(stored)
+    if wanted is Attributes:
+        return _unpack_attributes(stored)
+    if wanted is Json:
+        return Json(msgspec.convert(stored, str))
+    raise NotImplementedError(f"{wanted.__name__} has no stored form")
+
+
+encode = msgspec.msgpack.Encoder(enc_hook=_to_stored).encode
+
+
+def decoder(wanted: type[T]) -> Callable[[bytes], T]:
+    return msgspec.msgpack.Decoder(wanted, dec_hook=_from_stored).decode
+
+
+decode_entry = decoder(Entry)

@@ -1,0 +1,17 @@
+"""What can go wrong with a store."""
+
+from ledger.api.codes import Code
+from ledger.api.replies import LedgerError
+
+
+def unavailable(message: str) -> LedgerError:
+    return LedgerError(Code.UNAVAILABLE, message)
+
+
+class Damaged(LedgerError):
+    """The log cannot be trusted from `position` on."""
+
+    def __init__(self, position: int, problem: str) -> None:
+        super().__init__(Code.DAMAGED, f"The log is damaged at position {position}: {problem}.")
+        self.args = (position, problem)
+        self.position = position

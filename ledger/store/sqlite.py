@@ -1,0 +1,95 @@
+"""Reads a ledger in a SQLite file, with a plain cursor, and never changes or creates the file."""
+
+import os
+import sqlite3
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+from ledger.store.database import STREAM, TOPIC, Row
+from ledger.store.errors import unavailable
+
+# "RLDG", where `file` and other SQLite tools look for it.
+APPLICATION_ID = 0x524C4447
+SCHEMA_VERSION = 1
+
+
+class SqliteReader:
+    def __init__(self, path: Path) -> None:
+        self.name = str(path)
+        try:
+            self.path = path.resolve()
+            if not self.path.is_file():
+                missing = f"There is no store at {path}. The first write creates one; check --store."
+                raise unavailable(f"{path} is not a file." if self.path.exists() else missing)
+            # A reader of a WAL file makes a side file. Where it cannot, and there is none, nobody is writing.
+            frozen = not os.access(self.path.parent, os.W_OK) and not Path(f"{self.path}-wal").exists()
+            options = "immutable=1" if frozen else "mode=ro"
+            self._connection = sqlite3.connect(
+                f"{self.path.as_uri()}?{options}", uri=True, isolation_level=None, check_same_thread=False
+            )
+        except (OSError, sqlite3.Error) as error:
+            raise unavailable(f"Cannot open the store {path}: {error}.") from error
+        try:
+            self._check_identity()
+        except BaseException:
+            self._connection.close()
+            raise
+
+    def _check_identity(self) -> None:
+        application, version, tables = self._query(
+            "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_master) "
+            "FROM pragma_application_id, pragma_user_version"
+        )[0]
+        self.blank = not tables and not application
+        if not self.blank and application != APPLICATION_ID:
+            raise unavailable(f"{self.name} is a SQLite database, but not a ledger.")
+        if version > SCHEMA_VERSION:
+            raise unavailable(f"{self.name} was written by a newer resledger (schema {version}). Upgrade to open it.")
+
+    def _query(self, statement: str, *values: object) -> list[Any]:
+        try:
+            return self._connection.execute(statement, values).fetchall()
+        except sqlite3.Error as error:
+            if error.sqlite_errorname == "SQLITE_NOTADB":
+                raise unavailable(f"{self.name} is not a ledger: it is not a SQLite database.") from error
+            raise unavailable(f"Cannot read the store {self.name}: {error}.") from error
+
+    def rows(self, after: int, limit: int) -> list[Row]:
+        return self._query(
+            "SELECT originator_version, CAST(ifnull(state, '') AS BLOB) FROM entries "
+            "WHERE originator_id = ? AND originator_version > ? AND topic = ? ORDER BY originator_version LIMIT ?",
+            *(STREAM, after, TOPIC, limit),
+        )
+
+    def last_position(self) -> int | None:
+        if self.blank:
+            return None
+        statement = "SELECT CAST(max(originator_version) AS INTEGER) FROM entries WHERE originator_id = ?"
+        position: int | None = self._query(statement, STREAM)[0][0]
+        return position
+
+    def snapshot_before(self, position: int) -> int | None:
+        statement = "SELECT CAST(max(position) AS INTEGER) FROM snapshots WHERE position <= ?"
+        found: int | None = self._query(statement, position)[0][0]
+        return found
+
+    def snapshot_part(self, position: int, part: int) -> bytes | None:
+        statement = "SELECT CAST(data AS BLOB) FROM snapshots WHERE position = ? AND part = ?"
+        return next((data for (data,) in self._query(statement, position, part)), None)
+
+    def size_bytes(self) -> int:
+        size: int = self._query("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size")[0][0]
+        return size
+
+    def append(self, rows: Sequence[Row]) -> None:
+        raise unavailable(f"{self.name} is open for reading only.")
+
+    def load(self, rows: Iterable[Row]) -> None:
+        raise unavailable(f"{self.name} is open for reading only.")
+
+    def save_snapshot(self, position: int, parts: Sequence[bytes]) -> None:
+        raise unavailable(f"{self.name} is open for reading only.")
+
+    def close(self) -> None:
+        self._connection.close()

@@ -1,0 +1,1 @@
+"""The one writer: it decides, commits, and only then answers."""

@@ -1,0 +1,130 @@
+"""Keeps the state and the log in step: what is in the state either gets committed or is taken back.
+
+Nothing here waits or yields, so no reader on the same thread ever sees an entry that is not durable.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+
+from ledger.api.replies import LedgerError
+from ledger.store import codec, snapshots
+from ledger.store.database import Row
+from ledger.store.errors import unavailable
+from ledger.store.log import HASH_BYTES, Link, Log, seal
+from ledger.store.replay import latest_snapshot, replay
+from projections.model.events import Entry
+
+# A snapshot is due once the log has grown by this, and by twice the last snapshot, so that replaying a tail
+# costs about as much as loading a snapshot and snapshots take less disk than the log.
+SNAPSHOT_MIN_BYTES = 2**20
+SNAPSHOT_GROWTH = 2
+
+
+class Journal:
+    def __init__(self, log: Log, snapshot_min_bytes: int = SNAPSHOT_MIN_BYTES) -> None:
+        self.log = log
+        head = log.head()
+        self.state = latest_snapshot(log, head)
+        self.snapshot_position = self.state.position
+        self._snapshot_bytes = snapshots.size_bytes(log, self.state.position) if self.state.position else 0
+        self._snapshot_min_bytes = snapshot_min_bytes
+        self._tail_bytes = replay(log, self.state, head)
+        self.head = log.link(head)
+        # Called with each entry that is durable, whether this journal wrote it or found it.
+        self.listeners: list[Callable[[int, Entry], None]] = []
+        self._unsure = False
+        self._rows: list[Row] = []
+        self._entries: list[Entry] = []
+        for position in list(snapshots.positions(log, 2**62)):
+            if position > self.snapshot_position:
+                with suppress(LedgerError):
+                    log.database.save_snapshot(position, ())
+
+    def catch_up(self) -> None:
+        """Applies what the log has beyond the state: another writer's entries, or an unclear commit's."""
+        start, head = self.head.position, self.log.head()
+        if head < start or self.log.link(start) != self.head:
+            raise unavailable(f"The log no longer holds entry {start} as it was written. Restart to reread it.")
+        savepoint = self.state.savepoint()
+        try:
+            size_bytes = replay(self.log, self.state, head)
+            link = self.log.link(head)
+            for position, entry in self.log.entries(start, head) if self.listeners else ():
+                self._tell(position, entry)
+        except BaseException:
+            self.state.rollback(savepoint)
+            raise
+        finally:
+            self.state.settle()
+        self.head, self._unsure = link, False
+        self._tail_bytes += size_bytes
+
+    @contextmanager
+    def batch(self) -> Iterator[None]:
+        """Commits the entries added inside as one. On any error the state is as the log last showed it."""
+        if self._unsure:
+            self.catch_up()
+        savepoint = self.state.savepoint()
+        rows, entries = self._rows, self._entries
+        try:
+            yield
+            if rows:
+                self._unsure = True
+                self.log.database.append(rows)
+                self._unsure = False
+        except BaseException as error:
+            self.state.rollback(savepoint)
+            self.state.settle()
+            if not (self._unsure and isinstance(error, LedgerError) and self._landed(rows[-1])):
+                raise
+            return
+        finally:
+            self._rows, self._entries = [], []
+        self.state.settle()
+        for (position, data), entry in zip(rows, entries, strict=True):
+            self.head = Link(position, data[:HASH_BYTES])
+            self._tail_bytes += len(data)
+            self._tell(position, entry)
+
+    def _landed(self, row: Row) -> bool:
+        """A commit can succeed and still report failure, so only the log can say."""
+        position, data = row
+        with suppress(LedgerError):
+            self.catch_up()
+            return self.head.position >= position and self.log.link(position).hash == data[:HASH_BYTES]
+        return False
+
+    def _tell(self, position: int, entry: Entry) -> None:
+        for listener in self.listeners:
+            listener(position, entry)
+
+    def add(self, entry: Entry) -> None:
+        """Queues the entry that the state has just taken."""
+        previous = self._rows[-1][1][:HASH_BYTES] if self._rows else self.head.hash
+        self._rows.append((self.state.position, seal(previous, self.state.position, codec.encode(entry))))
+        self._entries.append(entry)
+
+    def entry(self, position: int) -> Entry:
+        """From the batch in hand, or else the log."""
+        ahead = position - self.head.position
+        return self._entries[ahead - 1] if ahead > 0 else self.log.entry(position)
+
+    @property
+    def snapshot_due(self) -> bool:
+        return self._tail_bytes >= max(self._snapshot_min_bytes, SNAPSHOT_GROWTH * self._snapshot_bytes)
+
+    def capture_snapshot(self) -> tuple[Link, list[bytes]]:
+        """For `snapshots.pack`, and then `save_snapshot`."""
+        self._tail_bytes = 0
+        return self.head, snapshots.capture(self.state)
+
+    def save_snapshot(self, link: Link, parts: list[bytes]) -> None:
+        self.log.database.save_snapshot(link.position, parts)
+        self.snapshot_position, self._snapshot_bytes = link.position, sum(map(len, parts))
+
+    def snapshot_if_due(self) -> None:
+        """All three steps at once. It is only a cache, so a failure waits for the next turn."""
+        if self.snapshot_due:
+            link, captured = self.capture_snapshot()
+            with suppress(LedgerError):
+                self.save_snapshot(link, snapshots.pack(link, captured))

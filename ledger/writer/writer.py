@@ -1,0 +1,195 @@
+"""Turns commands and observations into entries, and gives each its reply once it is durable."""
+
+from collections.abc import Callable, Iterable, Sequence
+from datetime import UTC, datetime
+from functools import cached_property
+from itertools import islice
+
+from ledger.api.codes import Code
+from ledger.api.replies import Reply
+from ledger.api.requests import Transaction
+from ledger.rules.commands import Command, agent_name, decide
+from ledger.rules.draft import Draft, Refusal, violation
+from ledger.rules.observing import Observation, Step, record_step
+from ledger.writer.journal import Journal
+from ledger.writer.memory import Repeats, RequestIds
+from projections.model.events import Answer, Entry, RequestRefused
+from projections.model.exact_json import Json
+from projections.model.times import spell
+from projections.state import State
+
+Clock = Callable[[], datetime]
+
+# Evidence of a refusal is cut to these, so that its entry stays small.
+MAX_RECORDED_REQUEST_CHARS = 65_536
+MAX_RECORDED_VIOLATIONS = 100
+STEPS_PER_COMMIT = 100
+
+
+def wall_clock() -> datetime:
+    return datetime.now(UTC)
+
+
+class Writer:
+    def __init__(self, journal: Journal, clock: Clock = wall_clock) -> None:
+        self.journal = journal
+        self.clock = clock
+        self._in_batch: dict[tuple[str | None, str], int] = {}
+
+    @property
+    def state(self) -> State:
+        return self.journal.state
+
+    @cached_property
+    def request_ids(self) -> RequestIds:
+        """Read from the log when the first request with an id arrives."""
+        ids = RequestIds(self.journal.log, self.journal.head.position)
+        self.journal.listeners.append(ids.note)
+        return ids
+
+    @cached_property
+    def _repeats(self) -> Repeats:
+        return Repeats(self.journal.log, self.journal.head.position)
+
+    def submit(self, commands: Sequence[Command], *, stop_at_refusal: bool = False) -> list[Reply]:
+        """Decides each in order and commits them together. `LedgerError` means that none can be relied on."""
+        self._in_batch.clear()
+        replies = []
+        with self.journal.batch():
+            for command in commands:
+                replies.append(self._answer(command))
+                if stop_at_refusal and not replies[-1].ok:
+                    break
+        return replies
+
+    def _answer(self, command: Command) -> Reply:
+        state, sent, now = self.state, command.sent, self.clock()
+        fingerprint = None if sent.request_id is None else command.fingerprint
+        earlier = self._earlier(command)
+        if earlier is not None and (entry := self.journal.entry(earlier)).fingerprint == fingerprint:
+            return _accepted(earlier, entry.answer, dry_run=sent.dry_run)
+        try:
+            time = self._time_for(command.time, now)
+        except Refusal as refusal:
+            # Not recorded: an entry at the present would end the loading of past history.
+            return refusal.reply(dry_run=sent.dry_run)
+
+        savepoint = state.savepoint()
+        try:
+            if earlier is not None:
+                raise _reused(sent.request_id, earlier)
+            draft = decide(state, command, time)
+        except Refusal as refusal:
+            state.rollback(savepoint)
+            index = refusal.index if isinstance(sent, Transaction) and earlier is None else None
+            if not sent.dry_run:
+                self._record_refusal(command, refusal, index, time, now)
+            return refusal.reply(dry_run=sent.dry_run, failed_index=index)
+
+        answer = Answer(draft.verdict, tuple(draft.warnings)) if draft.verdict or draft.warnings else None
+        if sent.dry_run:
+            state.rollback(savepoint)
+            return _accepted(state.position, answer, dry_run=True)
+        events = tuple(draft.events)
+        self.journal.add(
+            Entry(time, now, events, command.principal, sent.request_id, fingerprint, command.reason, None, answer)
+        )
+        if sent.request_id is not None:
+            self._in_batch[command.principal, sent.request_id] = state.position
+        return _accepted(state.position, answer)
+
+    def _earlier(self, command: Command) -> int | None:
+        """The position of the successful request that this one's id belongs to."""
+        request_id = command.sent.request_id
+        if request_id is None:
+            return None
+        pending = self._in_batch.get((command.principal, request_id))
+        return pending or self.request_ids.find(command.principal, request_id, self.journal.head.position)
+
+    def _time_for(self, given: datetime | None, now: datetime) -> datetime:
+        last = self.state.time
+        if given is None:
+            return now if last is None or now > last else last
+        if given > now or (last is not None and given < last):
+            allowed = f"from {spell(last)} to now" if last else "up to now"
+            raise Refusal(
+                violation(
+                    Code.TIME_OUT_OF_RANGE,
+                    "time",
+                    wanted=spell(given),
+                    found=allowed,
+                    message=f"The time {spell(given)} is out of range: it must lie {allowed}.",
+                    fix="Load history oldest first, into a store that has nothing later.",
+                )
+            )
+        return given
+
+    def _record_refusal(
+        self, command: Command, refusal: Refusal, index: int | None, time: datetime, now: datetime
+    ) -> None:
+        fingerprint = command.fingerprint
+        repeats = self._repeats.admit(command.principal, fingerprint, refusal.code, time)
+        if repeats is None:
+            return
+        failed = command.steps[refusal.index][0]
+        versions = (Json.of(each) for each in (command.sent, failed))
+        request = next((each for each in versions if len(each.text) <= MAX_RECORDED_REQUEST_CHARS), None)
+        event = RequestRefused(
+            request or Json.of({"type": failed.__struct_config__.tag, "too_long_to_record": True}),
+            refusal.code,
+            refusal.message,
+            refusal.violations[:MAX_RECORDED_VIOLATIONS],
+            agent_name(self.state, failed),
+            index,
+            repeats,
+        )
+        Draft(self.state, time).emit(event)
+        request_id = command.sent.request_id
+        self.journal.add(Entry(time, now, (event,), command.principal, request_id, fingerprint, command.reason))
+
+    def observe(self, observation: Observation, *, principal: str | None = None, time: datetime | None = None) -> Reply:
+        """Records all of it, in several commits if it is long."""
+        steps = observation.steps(self.state)
+        try:
+            while self.record(steps, principal=principal, time=time):
+                self.journal.snapshot_if_due()
+        except Refusal as refusal:
+            return refusal.reply()
+        return self.observed(observation)
+
+    def observed(self, observation: Observation) -> Reply:
+        return Reply(ok=True, position=self.state.position, warnings=observation.notes() or ())
+
+    def record(self, steps: Iterable[Step], *, principal: str | None = None, time: datetime | None = None) -> bool:
+        """Commits the next few steps, and says whether there may be more. A `Refusal` commits none of them."""
+        taken = 0
+        with self.journal.batch():
+            for step in islice(steps, STEPS_PER_COMMIT):
+                taken += 1
+                now = self.clock()
+                savepoint = self.state.savepoint()
+                draft = record_step(self.state, step, self._time_for(time, now))
+                if draft.events:
+                    self.journal.add(Entry(draft.time, now, tuple(draft.events), principal, origin=step.origin))
+                else:
+                    self.state.rollback(savepoint)
+        return taken == STEPS_PER_COMMIT
+
+
+def _accepted(position: int, answer: Answer | None, *, dry_run: bool = False) -> Reply:
+    if answer is None:
+        return Reply(True, position, dry_run)
+    return Reply(True, position, dry_run, verdict=answer.verdict, warnings=list(answer.warnings))
+
+
+def _reused(request_id: str | None, position: int) -> Refusal:
+    return Refusal(
+        violation(
+            Code.REQUEST_ID_REUSED,
+            "request_id",
+            wanted="a new id, or the same request",
+            found=request_id,
+            message=f"The request id {request_id} was used for a different request, at position {position}.",
+            fix="Give each new request its own id, and send a retry unchanged.",
+        )
+    )
