@@ -1,0 +1,1 @@
+"""The `resledger` command."""

@@ -1,0 +1,59 @@
+"""`allocate`."""
+
+import click
+
+from ledger.api.requests import Allocate
+from ledger.cli.agent_flags import read_value
+from ledger.cli.options import agent_argument, agent_request_options, framework_option, label_option
+from ledger.cli.requesting import agent_now, send
+from ledger.cli.short_forms import Pairs, find_volume, from_reservation, named_entries, spell_out
+from projections.model.resource_text import ResourceList
+
+
+@click.command("allocate")
+@click.argument("allocation")
+@agent_argument()
+@click.argument("resources", required=False)
+@click.option("--role", metavar="ROLE", help="Whose it is. [default: the framework's only role, else *]")
+@click.option("--reserved", is_flag=True, help="Take RESOURCES out of the role's reservation.")
+@click.option("--disk", "root", metavar="ROOT", help="The PATH or MOUNT disk; all of it unless `disk:` says less.")
+@click.option("--volume", "volumes", metavar="ID", multiple=True, help="A persistent volume to use too.")
+@label_option("A label for the allocation.")
+@framework_option
+@agent_request_options
+def command(
+    allocation: str,
+    agent: str,
+    resources: str | None,
+    role: str | None,
+    reserved: bool,
+    root: str | None,
+    volumes: tuple[str, ...],
+    labels: Pairs,
+    framework: str | None,
+) -> None:
+    """Take resources on an agent, under a new ALLOCATION id.
+
+    \b
+    Examples:
+      resledger allocate web-1 a1 'cpus:0.5;mem:512;ports:[31000-31000]'
+      resledger allocate pg-1 a1 'cpus:2' --role db --reserved --volume v1
+    """
+    if not (resources or root or volumes):
+        raise click.UsageError("Give RESOURCES, --disk or --volume.")
+    if reserved and role is None:
+        raise click.UsageError("--reserved needs --role.")
+    exact: ResourceList
+    if reserved or root or volumes:
+        view = agent_now(agent)
+        entries = named_entries(view, resources, root)
+        if reserved and role is not None:
+            entries = [from_reservation(view, entry, role) for entry in entries]
+        own = {volume.id for volume in view.volumes if volume.role == role}
+        exact = spell_out([*entries, *(find_volume(view, name, role if name in own else None) for name in volumes)])
+    else:
+        exact = read_value(resources or "")
+    request = Allocate(
+        allocation=allocation, agent=agent, resources=exact, role=role, framework=framework, labels=dict(labels) or None
+    )
+    send(request, f"Allocated {allocation} on {agent}")

@@ -1,0 +1,32 @@
+"""`allocations`."""
+
+import click
+
+from ledger.api.queries import GetAllocations
+from ledger.cli.options import agent_option, at_option, ledger_options, wants_json
+from ledger.cli.output import print_json, print_reading, say
+from ledger.cli.requesting import ask
+from ledger.cli.tables import print_allocations
+
+
+@click.command("allocations")
+@agent_option("Only on this agent.")
+@click.option("--role", metavar="ROLE", help="Only of this role and those below it.")
+@click.option("--framework", metavar="ID", help="Only of this framework, known or not.")
+@at_option
+@ledger_options
+def command(agent: str | None, role: str | None, framework: str | None, at: str | None) -> None:
+    """List live allocations.
+
+    \b
+    Example:
+      resledger allocations --framework marathon --at '1h ago'
+    """
+    reply = ask(GetAllocations(agent=agent, role=role, framework=framework, at=at))
+    if wants_json():
+        print_json(reply)
+        return
+    print_reading(reply)
+    print_allocations(reply.allocations, with_agent=True)
+    if not reply.allocations:
+        say("No allocations.")

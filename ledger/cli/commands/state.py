@@ -1,0 +1,131 @@
+"""`state`: the fleet, or one agent, now or at any past moment."""
+
+from collections import Counter
+
+import click
+
+from ledger.api.queries import GetAgent, GetState
+from ledger.cli.options import agent_argument, at_option, ledger_options, wants_json
+from ledger.cli.output import print_json, print_reading, print_table, say
+from ledger.cli.requesting import ask
+from ledger.cli.tables import print_allocations
+from ledger.cli.units import collection, human, human_amount
+from projections.attachments import describe_limits
+from projections.model.attributes import read_attributes
+from projections.model.kinds import sort_key
+from projections.model.numbers import round_decimal
+from projections.model.resources import Resources
+from projections.views import AgentView
+
+_USUAL_ORDER = ("cpus", "cpu", "mem", "memory", "disk", "gpus", "pods")
+_MAX_RESOURCE_COLUMNS = 5
+
+
+@click.command("state")
+@agent_argument(required=False)
+@at_option
+@ledger_options
+def command(agent: str | None, at: str | None) -> None:
+    """Show every agent, or one in full, now or at a past moment.
+
+    \b
+    Examples:
+      resledger state
+      resledger state a1 --at '90m ago'
+      resledger state --at 2031-04-09T14:30 --json
+    """
+    reply = ask(GetState(at=at) if agent is None else GetAgent(agent=agent, at=at))
+    if wants_json():
+        print_json(reply)
+        return
+    print_reading(reply)
+    if agent is not None:
+        _print_agent(reply.agents[0])
+    elif reply.agents:
+        _print_fleet(reply.agents)
+    else:
+        say("No agents.")
+
+
+def _status(agent: AgentView) -> str:
+    return agent.status if agent.schedulable else f"{agent.status}, cordoned"
+
+
+def _print_fleet(agents: list[AgentView]) -> None:
+    totals = [(collection(agent.allocated).totals(), collection(agent.total).totals()) for agent in agents]
+    seen = Counter(name for allocated, total in totals for name in allocated | total)
+    names = [name for name in _USUAL_ORDER if name in seen]
+    names = [*names, *sorted(seen.keys() - {*names}, key=lambda name: (-seen[name], name))][:_MAX_RESOURCE_COLUMNS]
+
+    def use(allocated: dict[str, int], total: dict[str, int]) -> list[str | None]:
+        return [
+            f"{human(name, allocated.get(name, 0))} / {human(name, total.get(name, 0))}"
+            if name in allocated | total
+            else None
+            for name in names
+        ]
+
+    rows: list[list[object]] = [
+        [agent.id, _status(agent), *use(*pair), len(agent.allocations), len(agent.volumes)]
+        for agent, pair in zip(agents, totals, strict=True)
+    ]
+    if len(agents) > 1:
+        sums = [{name: sum(pair[side].get(name, 0) for pair in totals) for name in names} for side in (0, 1)]
+        counts = sum(len(agent.allocations) for agent in agents), sum(len(agent.volumes) for agent in agents)
+        rows.append([f"{len(agents)} agents", "", *use(*sums), *counts])
+    print_table(["AGENT", "STATUS", *(f"{name}>" for name in names), "ALLOCS>", "VOLUMES>"], rows, "Allocated / total")
+
+
+def _print_agent(agent: AgentView) -> None:
+    say(f"Agent {agent.id} ({agent.hostname}:{agent.port}): {_status(agent)}, last changed at {agent.changed_at}")
+    attributes = (
+        f"{each.name}:{agent.attribute_spellings.get(each.name, each.text)}"
+        for each in read_attributes(agent.attributes)
+    )
+    for label, value in (
+        ("Attributes", ", ".join(attributes)),
+        ("Fault domain", agent.domain),
+        ("Earlier id", agent.previous),
+        ("Observed in", agent.source),
+    ):
+        if value:
+            say(f"{label}: {value}")
+
+    columns = [collection(shapes) for shapes in (agent.total, agent.allocated, agent.available)]
+    kinds = sorted(columns[0].kinds() | columns[1].kinds(), key=sort_key)
+    print_table(
+        ["RESOURCE", "TOTAL>", "ALLOCATED>", "AVAILABLE>"],
+        ([kind, *(_amount(column.of_kind(kind)) for column in columns)] for kind in kinds),
+    )
+    print_table(
+        ["VOLUME", "ROLE", "SIZE>", "PATH", "DISK", "USED BY"],
+        (
+            [
+                volume.id,
+                volume.role,
+                human("disk", round_decimal(volume.size)),
+                volume.container_path,
+                volume.root or "root disk",
+                ", ".join(volume.used_by) or None,
+            ]
+            for volume in agent.volumes
+        ),
+    )
+    print_allocations(agent.allocations, with_agent=False)
+    print_table(
+        ["DRIVER", "SLOTS>", "LIMITS", "ATTACHED"],
+        (
+            [
+                driver,
+                f"{slots.in_use} / {'unlimited' if slots.limit is None else slots.limit}",
+                describe_limits(agent.attach_limits.get(driver, {})) or None,
+                ", ".join(agent.attached.get(driver, ())) or None,
+            ]
+            for driver, slots in agent.attachments.items()
+        ),
+    )
+
+
+def _amount(resources: Resources) -> str | None:
+    amounts = Counter(map(human_amount, resources))
+    return " + ".join(text if count == 1 else f"{count} x {text}" for text, count in amounts.items()) or None

@@ -1,0 +1,94 @@
+"""A log entry in words."""
+
+from typing import Any
+
+import msgspec
+
+from ledger.api.queries import EntryView
+from ledger.cli.output import say, when
+from ledger.cli.units import collection, human_list
+from projections.model import exact_json
+from projections.model.shapes import ResourceJson
+
+_MAX_REQUEST_LENGTH = 400
+
+# Each takes the event's JSON, in which resource lists have been put into words.
+_SENTENCES = {
+    "agent_registered": "registered agent {agent} with {total}",
+    "agent_reconfigured": "agent {agent} now has {total}",
+    "agent_status_changed": "agent {agent} is {status}",
+    "agent_removed": "removed agent {agent}",
+    "framework_registered": "framework {framework} holds the roles {roles}",
+    "framework_removed": "removed framework {framework}",
+    "reserved": "reserved {produced} on {agent}",
+    "unreserved": "unreserved {consumed} on {agent}",
+    "volumes_created": "created {produced} on {agent}",
+    "volumes_destroyed": "destroyed {consumed} on {agent}",
+    "volume_grown": "grew a volume on {agent} to {produced}",
+    "volume_shrunk": "shrank a volume on {agent}, leaving {produced}",
+    "allocated": "allocated {allocation} on {agent} to {role}: {resources}",
+    "allocation_changed": "{allocation} on {agent} now holds {resources}",
+    "released": "released {allocation} on {agent}: {resources}",
+    "quota_set": "quota of {role}: {limits}",
+    "attach_limit_set": "{source} attach limit of {driver}: {limit}",
+    "volume_attached": "attached {volume} to {agent} by {driver}",
+    "volume_detached": "detached {volume} from {agent} by {driver}",
+    "request_refused": "REFUSED {code}: {message}",
+    "finding_opened": "finding {code} opened: {message}",
+    "finding_updated": "finding {code} changed: {message}",
+    "finding_cleared": "finding {code} cleared: {subject}",
+    "source_identified": "following the {source} cluster {cluster}",
+    "source_marked": "the {source} follower is alive",
+    "gap_opened": "lost sight of {source} at {since}: {reason}",
+    "gap_closed": "{source} is watched again",
+    "scheduler_compared": "compared with {source}",
+}
+# Shown in brackets after a sentence that does not already say them.
+_EXTRAS = (
+    *("agent", "allocation", "framework", "previous", "successor", "cause", "policy", "before"),
+    *("schedulable", "stopping", "agreed", "repeats", "failed_index"),
+)
+
+
+def describe_event(event: dict[str, Any]) -> str:
+    sentence = _SENTENCES.get(event["type"])
+    if sentence is None:
+        return exact_json.encode(event).decode()
+    fields = {"total": event["info"]["resources"], **event} if "info" in event else event
+    words = {name: _words(name, value) for name, value in fields.items()}
+    extras = [
+        f"{name} {words[name]}" for name in _EXTRAS if fields.get(name) is not None and f"{{{name}}}" not in sentence
+    ]
+    if name := (event.get("labels") or {}).get("name"):
+        extras.insert(0, name)
+    return sentence.format_map(words) + (f" ({', '.join(extras)})" if extras else "")
+
+
+def _words(name: str, value: Any) -> str:
+    if name in ("total", "resources", "consumed", "produced", "before") and value is not None:
+        return human_list(collection(msgspec.convert(value, list[ResourceJson])))
+    if name == "roles":
+        return ", ".join(value) or "none"
+    if name == "limits":
+        return ";".join(f"{key}:{limit}" for key, limit in value.items()) or "lifted"
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    return "lifted" if value is None else str(value)
+
+
+def print_entry(entry: EntryView) -> None:
+    notes = [f"by {entry.principal}"] if entry.principal else []
+    if origin := entry.origin:
+        notes.append(f"{'imported from' if origin.imported else 'seen in'} {origin.source}")
+        if origin.inferred:
+            notes.append(f"inferred, some time after {when(origin.after)}" if origin.after else "inferred")
+    if entry.reason:
+        notes.append(f"because: {entry.reason}")
+    say("  ".join([f"{entry.position:<5}", when(entry.time), *notes]), bold=True)
+    for event in entry.events:
+        refused = event["type"] == "request_refused"
+        say(f"       {describe_event(event)}", colour="red" if refused else None)
+        if refused:
+            request = exact_json.encode(event["request"]).decode()
+            cut = "... (--json has all of it)" if len(request) > _MAX_REQUEST_LENGTH else ""
+            say(f"       request: {request[:_MAX_REQUEST_LENGTH]}{cut}")

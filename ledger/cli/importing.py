@@ -1,0 +1,32 @@
+"""What the sources' commands share, and how `import` and `serve` find them."""
+
+import importlib
+import pkgutil
+from datetime import UTC, datetime
+from types import ModuleType
+from typing import NoReturn
+
+import click
+
+from ledger.cli import sources
+from ledger.cli.options import ledger_options, open_ledger, options
+from ledger.cli.requesting import finish
+from ledger.rules.observing import Observation
+from projections.model.times import read_time
+
+import_options = options(
+    click.argument("file", type=click.Path(allow_dash=True, readable=False)),
+    click.option("--complete", is_flag=True, help="FILE lists everything of its kinds, so the rest is gone."),
+    click.option("--time", metavar="TIME", help="When it was so, to load past history without a daemon."),
+    ledger_options,
+)
+
+
+def source_modules() -> list[ModuleType]:
+    names = sorted(module.name for module in pkgutil.iter_modules(sources.__path__))
+    return [importlib.import_module(f"{sources.__name__}.{name}") for name in names]
+
+
+def record_import(source: str, observation: Observation, time: str | None, done: str) -> NoReturn:
+    moment = None if time is None else read_time(time, datetime.now(UTC))
+    finish(open_ledger().observe(source, observation, moment), done)

@@ -1,0 +1,77 @@
+"""The entry point: finds commands, and turns every failure into a message and an exit status."""
+
+import importlib
+import os
+import pkgutil
+import signal
+import sys
+
+import click
+
+from ledger.api.codes import Code, exit_status
+from ledger.api.replies import LedgerError
+from ledger.cli import commands
+from ledger.cli.options import ledger_options, wants_json
+from ledger.cli.output import print_json, warn
+from projections.model.errors import Malformed
+
+
+class _Commands(click.Group):
+    """Imports only the command that runs."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return sorted(module.name.rstrip("_").replace("_", "-") for module in pkgutil.iter_modules(commands.__path__))
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        for module in pkgutil.iter_modules(commands.__path__):
+            if module.name.rstrip("_").replace("_", "-") == cmd_name:
+                command: click.Command = importlib.import_module(f"{commands.__name__}.{module.name}").command
+                return command
+        return None
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        names = self.list_commands(ctx)
+        if args[0] not in names and not args[0].startswith("-") and not ctx.resilient_parsing:
+            from ledger.rules.subjects import nearest
+
+            close = nearest(args[0], names)
+            ctx.fail(f"No such command {args[0]!r}." + (f" Did you mean {close!r}?" if close else ""))
+        return super().resolve_command(ctx, args)
+
+    def invoke(self, ctx: click.Context) -> None:
+        try:
+            super().invoke(ctx)
+        except (LedgerError, Malformed) as caught:
+            error = caught if isinstance(caught, LedgerError) else LedgerError(Code.MALFORMED, str(caught))
+            if wants_json():
+                print_json(error.reply)
+            warn(error.message, "Error")
+            ctx.exit(exit_status(error.code))
+        except BrokenPipeError:
+            # The reader has gone, as with `| head`. Python would complain again when it flushes at exit.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            ctx.exit(128 + signal.SIGPIPE)
+        except KeyboardInterrupt:
+            ctx.exit(128 + signal.SIGINT)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(package_name="resledger", message="resledger %(version)s")
+@ledger_options
+def cli() -> None:
+    """The durable record of who holds which resources on which machine, and of how that came to be.
+
+    \b
+    Examples:
+      resledger agent register a1 --resources 'cpus:8;mem:16384;disk:100000'
+      resledger reserve a1 --role db 'cpus:2'
+      resledger state a1 --at '10m ago'
+
+    Exit status: 0 done, 1 refused, 2 bad usage or input, 3 store or daemon unavailable.
+    """
+
+
+def main() -> None:
+    cli(prog_name="resledger")

@@ -1,0 +1,143 @@
+"""The options that many commands share, and the ledger that they name."""
+
+import os
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+from projections.model.errors import Malformed, quoted
+
+if TYPE_CHECKING:
+    from ledger.cli.ledgers import Ledger
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def options(*decorators: Callable[[Any], Any]) -> Callable[[F], F]:
+    """Several as one."""
+
+    def decorate(function: F) -> F:
+        for decorator in reversed(decorators):
+            function = decorator(function)
+        return function
+
+    return decorate
+
+
+def _remember(context: click.Context, parameter: click.Parameter, value: object) -> None:
+    # All contexts share `meta`, so these work before a command's name as well as after it.
+    if value is not None and value is not False:
+        context.meta[f"resledger.{parameter.name}"] = value
+
+
+def _shared(*names: str, **settings: Any) -> Callable[[Any], Any]:
+    return click.option(*names, expose_value=False, callback=_remember, **settings)
+
+
+def _given(name: str) -> Any:
+    return click.get_current_context().meta.get(f"resledger.{name}")
+
+
+store_options = options(
+    _shared("--store", metavar="PATH", help="The ledger. [env: RESLEDGER_STORE; default: in your state directory]"),
+    _shared("--json", is_flag=True, help="Print JSON."),
+)
+ledger_options = options(
+    store_options,
+    _shared("--url", metavar="URL", help="A daemon to use instead. [env: RESLEDGER_URL, RESLEDGER_TOKEN]"),
+)
+request_options = options(
+    _shared("--dry-run", is_flag=True, help="Say what would happen, and record nothing."),
+    _shared("--reason", metavar="TEXT", help="Why, for the log."),
+    _shared("--principal", metavar="NAME", help="Who is asking."),
+    _shared("--request-id", metavar="ID", help="Makes a retry safe: the same id gets the first answer."),
+    _shared("--time", metavar="TIME", help="When it happened, to load past history without a daemon."),
+    ledger_options,
+)
+agent_request_options = options(
+    _shared("--if-position", type=click.IntRange(0), metavar="N", help="Refuse if the agent changed after N."),
+    request_options,
+)
+framework_option = click.option("--framework", metavar="ID", help="Act as this framework, within its roles.")
+at_option = click.option("--at", metavar="WHEN", help="A position, an ISO 8601 time (UTC), or '90m ago'.")
+
+
+def label_option(about: str) -> Callable[[F], F]:
+    def to_pairs(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> list[tuple[str, str]]:
+        return [(key, value) for key, _, value in (label.partition("=") for label in given)]
+
+    return click.option("--label", "labels", metavar="KEY=VALUE", multiple=True, callback=to_pairs, help=about)
+
+
+def _complete_agent(context: click.Context, _: click.Parameter, start: str) -> list[str]:
+    from ledger.api.queries import GetState
+    from ledger.api.replies import LedgerError
+
+    try:
+        with context:
+            agents = open_ledger().ask(GetState()).agents
+    except (LedgerError, Malformed):
+        return []
+    return [agent.id for agent in agents if agent.id.startswith(start) and agent.id.isprintable()]
+
+
+def agent_argument(*, required: bool = True) -> Callable[[F], F]:
+    return click.argument("agent", required=required, shell_complete=_complete_agent)
+
+
+def agent_option(about: str) -> Callable[[F], F]:
+    return click.option("--agent", metavar="ID", help=about, shell_complete=_complete_agent)
+
+
+def wants_json() -> bool:
+    return bool(_given("json"))
+
+
+def envelope() -> dict[str, Any]:
+    """The fields that the options of a write add to its request."""
+    names = ("dry_run", "reason", "principal", "request_id", "time", "if_position")
+    fields = {name: _given(name) for name in names if _given(name) is not None}
+    if "time" in fields:
+        from datetime import UTC, datetime
+
+        from projections.model.times import read_time
+
+        fields["time"] = read_time(fields["time"], datetime.now(UTC))
+    return fields
+
+
+def store_name() -> str:
+    if _given("store") == "":
+        raise Malformed("--store is empty")
+    if store := _given("store") or os.environ.get("RESLEDGER_STORE"):
+        if "://" in store and not store.startswith(("postgresql://", "postgres://")):
+            raise Malformed(f"a store is a file path or a postgresql:// URL, not {quoted(store.partition('//')[0])}")
+        return str(store)
+    from platformdirs import user_state_path
+
+    return str(user_state_path("resledger") / "ledger.db")
+
+
+def daemon_url() -> str | None:
+    """An option beats the environment, and in the environment a daemon beats a store."""
+    if _given("url") is not None and _given("store") is not None:
+        raise Malformed("give --store or --url, not both")
+    if _given("url") is not None or _given("store") is not None:
+        return str(_given("url")) if _given("url") is not None else None
+    return os.environ.get("RESLEDGER_URL") or None
+
+
+def open_ledger() -> "Ledger":
+    """The command's ledger, which is closed when the command ends."""
+    from ledger.cli.ledgers import Ledger, LocalLedger, RemoteLedger
+
+    context = click.get_current_context()
+    ledger: Ledger | None = _given("ledger")
+    if ledger is None:
+        url = daemon_url()
+        token = os.environ.get("RESLEDGER_TOKEN")
+        ledger = LocalLedger(store_name()) if url is None else RemoteLedger(url, token=token)
+        context.meta["resledger.ledger"] = ledger
+        context.call_on_close(ledger.close)
+    return ledger

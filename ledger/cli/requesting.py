@@ -1,0 +1,70 @@
+"""Sends one request from a command, prints its reply, and sets the exit status."""
+
+from collections.abc import Sequence
+from typing import NoReturn, TypeVar
+
+import click
+import msgspec
+from msgspec.structs import replace
+
+from ledger.api.codes import Code, exit_status
+from ledger.api.limits import REQUEST_ID_WINDOW_ENTRIES
+from ledger.api.queries import GetAgent, GetEvents, Query
+from ledger.api.replies import LedgerError, Reply
+from ledger.api.requests import Request
+from ledger.cli.options import envelope, open_ledger, wants_json
+from ledger.cli.output import print_json, print_reply
+from projections.model import exact_json
+from projections.model.errors import Malformed
+from projections.views import AgentView
+
+A = TypeVar("A")
+
+
+def submit(request: Request) -> Reply:
+    """Adds the fields of the shared options. The request goes as JSON, like any other."""
+    try:
+        body = exact_json.encode(replace(request, **envelope()))
+    except UnicodeEncodeError:
+        raise Malformed("an argument is not valid UTF-8") from None
+    return next(open_ledger().submit([body]))
+
+
+def finish(reply: Reply, done: str, warnings: Sequence[str] = ()) -> NoReturn:
+    if exit_status(reply.code) > 1:
+        raise LedgerError(reply.code or Code.INTERNAL, reply.message or "")
+    if warnings:
+        reply = replace(reply, warnings=[*warnings, *reply.warnings])
+    if wants_json():
+        print_json(reply)
+    else:
+        print_reply(reply, done)
+    click.get_current_context().exit(exit_status(reply.code))
+
+
+def send(request: Request, done: str) -> NoReturn:
+    finish(submit(request), done)
+
+
+def ask(query: Query[A]) -> A:
+    """Checks the query's fields as the daemon would."""
+    try:
+        checked = msgspec.json.decode(msgspec.json.encode(query), type=type(query))
+    except (msgspec.ValidationError, UnicodeEncodeError) as error:
+        raise Malformed(str(error)) from None
+    return open_ledger().ask(checked)
+
+
+def agent_now(name: str) -> AgentView:
+    """The agent that a short form is spelt out against.
+
+    For a retry that is the agent before the first try, so that the very same request is sent again.
+    """
+    fields, at = envelope(), None
+    if request_id := fields.get("request_id"):
+        head = ask(GetEvents(after=2**62)).head
+        after = max(0, head - REQUEST_ID_WINDOW_ENTRIES)
+        for entry in ask(GetEvents(after=after, request_id=request_id, refused=False)).entries:
+            if fields.get("principal") in (None, entry.principal):
+                at = str(entry.position - 1)
+    return ask(GetAgent(agent=name, at=at)).agents[0]

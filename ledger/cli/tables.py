@@ -1,0 +1,25 @@
+"""Tables that more than one command shows."""
+
+from collections.abc import Sequence
+
+from ledger.cli.output import print_table, when
+from ledger.cli.units import collection, human_list
+from projections.views import AllocationView
+
+
+def print_allocations(allocations: Sequence[AllocationView], *, with_agent: bool) -> None:
+    """An observed allocation's id is often a UID, so its `name` label is shown beside it."""
+    optional: dict[str, list[str | None]] = {
+        "NAME": [held.labels.get("name") for held in allocations],
+        "AGENT": [held.agent if with_agent else None for held in allocations],
+        "ROLE": [held.role for held in allocations],
+        "FRAMEWORK": [held.framework for held in allocations],
+    }
+    columns = {heading: cells for heading, cells in optional.items() if any(cells)}
+    print_table(
+        ["ALLOCATION", *columns, "SINCE", "HOLDS"],
+        (
+            [held.id, *cells, when(held.since), human_list(collection(held.resources))]
+            for held, *cells in zip(allocations, *columns.values(), strict=True)
+        ),
+    )

@@ -1,0 +1,86 @@
+"""Speaks HTTP to a daemon. A refusal is a reply; only a failure to get an answer raises."""
+
+import uuid
+from collections.abc import Iterator, Mapping
+from typing import Any, Self, TypeVar
+
+import msgspec
+from msgspec.structs import replace
+
+from ledger.api import queries, routes
+from ledger.api.codes import Code
+from ledger.api.queries import Query
+from ledger.api.replies import LedgerError, Reply
+from ledger.api.requests import Request, Transaction
+from ledger.client.connection import Connection
+from projections.model import exact_json
+
+A = TypeVar("A")
+
+
+class Client:
+    """Safe to share between threads."""
+
+    def __init__(
+        self, url: str = f"http://{routes.DEFAULT_LISTEN}", *, token: str | None = None, timeout_s: float = 60.0
+    ) -> None:
+        self._connection = Connection(url, token=token, timeout_s=timeout_s)
+
+    def submit(self, request: Request | Transaction | Mapping[str, Any]) -> Reply:
+        """Sends a request or a transaction, and gives it a `request_id` if it has none.
+
+        `LedgerError` means that the outcome is not known. To send it again safely, give your own id.
+        """
+        if isinstance(request, Mapping):
+            request = {**request, "request_id": request.get("request_id") or uuid.uuid4().hex}
+        elif request.request_id is None:
+            request = replace(request, request_id=uuid.uuid4().hex)
+        try:
+            body = exact_json.encode(request)
+        except (msgspec.EncodeError, NotImplementedError, TypeError, ValueError) as error:
+            raise LedgerError(Code.MALFORMED, f"The request cannot be written as JSON: {error}") from error
+        return self._connection.post(routes.REQUESTS, body, routes.JSON)
+
+    def ask(self, query: Query[A]) -> A:
+        """Any query. The methods below are short for the common ones."""
+        return self._connection.ask(query)
+
+    def state(self, agent: str | None = None, *, at: int | str | None = None) -> queries.StateReply:
+        if agent is None:
+            return self.ask(queries.GetState(at=_when(at)))
+        return self.ask(queries.GetAgent(agent=agent, at=_when(at)))
+
+    def allocations(
+        self,
+        *,
+        agent: str | None = None,
+        role: str | None = None,
+        framework: str | None = None,
+        at: int | str | None = None,
+    ) -> queries.AllocationsReply:
+        return self.ask(queries.GetAllocations(agent=agent, role=role, framework=framework, at=_when(at)))
+
+    def findings(self, *, at: int | str | None = None) -> queries.FindingsReply:
+        return self.ask(queries.GetFindings(at=_when(at)))
+
+    def entries(self, *, after: int = 0) -> Iterator[queries.EntryView]:
+        """The log from `after` to its present end."""
+        while True:
+            page = self.ask(queries.GetEvents(after=after))
+            yield from page.entries
+            if page.next >= page.head:
+                return
+            after = page.next
+
+    def close(self) -> None:
+        self._connection.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+def _when(at: int | str | None) -> str | None:
+    return None if at is None else str(at)

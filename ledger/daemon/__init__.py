@@ -1,0 +1,1 @@
+"""The daemon: the one writer behind HTTP, with its followers and metrics."""

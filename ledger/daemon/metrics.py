@@ -1,0 +1,67 @@
+"""Prometheus metrics. No label takes a caller's text, so their number is fixed."""
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+
+from prometheus_client import CollectorRegistry, Histogram, ProcessCollector, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from ledger.api.replies import LedgerError
+from ledger.rules.findings import FINDING_CODES
+from ledger.writer.writer import Writer
+
+
+class Metrics(Collector):
+    def __init__(self, writer: Writer) -> None:
+        self._writer = writer
+        self._registry = CollectorRegistry()
+        # By code; None counts the successes.
+        self.replies: Counter[str | None] = Counter()
+        self.writable = True
+        self.commit_seconds = Histogram(
+            "resledger_commit_seconds",
+            "Time to decide and commit one group of requests.",
+            buckets=(0.001, 0.005, 0.025, 0.1, 0.5, 2.5),
+            registry=self._registry,
+        )
+        ProcessCollector(registry=self._registry)
+        self._registry.register(self)
+
+    def render(self) -> bytes:
+        return generate_latest(self._registry)
+
+    def collect(self) -> Iterator[Metric]:
+        journal, state = self._writer.journal, self._writer.state
+        ahead_s = max(0.0, (state.time - self._writer.clock()).total_seconds()) if state.time else 0.0
+        for name, about, value in (
+            ("position", "The position of the last entry.", state.position),
+            ("snapshot_position", "The position of the last snapshot.", journal.snapshot_position),
+            ("allocations", "Live allocations.", len(state.allocations)),
+            ("writable", "1 unless the last commit failed.", self.writable),
+            ("time_ahead_seconds", "How far the log's time is held ahead of the clock.", ahead_s),
+        ):
+            yield GaugeMetricFamily(f"resledger_{name}", about, value)
+        with suppress(LedgerError):
+            size_bytes = journal.log.database.size_bytes()
+            yield GaugeMetricFamily("resledger_store_size_bytes", "The log and its snapshots.", size_bytes)
+
+        requests = CounterMetricFamily("resledger_requests", "Replies to writes, by code.", labels=["code"])
+        for code, count in {None: 0, **self.replies}.items():
+            requests.add_metric([code or "ok"], count)
+        yield requests
+        statuses = Counter[str](agent.status for agent in state.agents.values())
+        counts = {status: statuses[status] for status in ("active", "unreachable", "missing")}
+        yield _gauges("agents", "Agents, by status.", "status", counts)
+        codes = Counter(code for findings in state.findings.values() for code, _ in findings)
+        yield _gauges("findings", "Open findings, by code.", "code", {code: codes[code] for code in FINDING_CODES})
+        blind = {name: source.gap is not None for name, source in state.sources.items() if source.heard_at}
+        yield _gauges("gap_open", "1 while a followed source is not being watched.", "source", blind)
+
+
+def _gauges(name: str, about: str, label: str, values: dict[str, int] | dict[str, bool]) -> Metric:
+    family = GaugeMetricFamily(f"resledger_{name}", about, labels=[label])
+    for key, value in sorted(values.items()):
+        family.add_metric([key], value)
+    return family

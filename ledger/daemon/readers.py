@@ -1,0 +1,87 @@
+"""Answers queries without holding up the writer.
+
+A quick question about the present is answered from the live state. Anything else goes to another process,
+since even a thread that replays takes most of the writer's time from it.
+"""
+
+import asyncio
+import gc
+import multiprocessing
+import os
+import signal
+import threading
+from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
+from contextlib import closing
+from datetime import datetime
+from typing import Any
+
+from ledger.api.codes import Code
+from ledger.api.queries import Query
+from ledger.api.replies import LedgerError
+from ledger.queries.catalog import answer, is_quick
+from ledger.queries.history import History
+from ledger.store.log import Log
+from ledger.writer.writer import Writer
+from projections.model import exact_json
+
+WORKERS = 2
+MAX_QUERIES_AT_ONCE = 32
+_WORKER_NICENESS = 10
+
+
+class Readers:
+    def __init__(self, store: str, writer: Writer) -> None:
+        self._store = store
+        self._writer = writer
+        self._pool: ProcessPoolExecutor | None = None
+        self._running = 0
+
+    async def ask(self, query: Query[Any]) -> bytes:
+        """The answer's JSON."""
+        writer = self._writer
+        if is_quick(query, writer.state):
+            return exact_json.encode(answer(History(writer.journal.log, writer.clock(), writer.state), query))
+        if self._running >= MAX_QUERIES_AT_ONCE:
+            raise LedgerError(Code.OVERLOADED, f"{MAX_QUERIES_AT_ONCE} queries are running. Try again shortly.")
+        # Workers start with the first query that needs one, so an idle daemon stays small.
+        self._pool = pool = self._pool or ProcessPoolExecutor(
+            WORKERS, multiprocessing.get_context("spawn"), initializer=_start_worker
+        )
+        self._running += 1
+        try:
+            return await asyncio.wrap_future(pool.submit(_answer, self._store, query, writer.clock()))
+        except BrokenExecutor as error:
+            if self._pool is pool:
+                self._pool = None
+            raise LedgerError(Code.UNAVAILABLE, "The process that answers queries ended. Try again.") from error
+        finally:
+            self._running -= 1
+
+    def close(self) -> None:
+        if self._pool is not None:
+            # They only read, so nothing is lost by not waiting for a long query.
+            for worker in multiprocessing.active_children():
+                worker.kill()
+            self._pool.shutdown(cancel_futures=True)
+
+
+def _start_worker() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    os.nice(_WORKER_NICENESS)
+    # A state has no cycles, and searching a large one for them takes longer than building it.
+    gc.disable()
+    threading.Thread(target=_end_with_the_daemon, daemon=True).start()
+
+
+def _end_with_the_daemon() -> None:
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(0)
+
+
+def _answer(store: str, query: Query[Any], now: datetime) -> bytes:
+    try:
+        with closing(Log.open(store)) as log:
+            return exact_json.encode(answer(History(log, now), query))
+    finally:
+        gc.collect(0)

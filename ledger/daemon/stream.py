@@ -1,0 +1,5 @@
+"""Routes that stream the log."""
+
+from ledger.daemon.endpoints import Endpoint
+
+ENDPOINTS: list[Endpoint] = []

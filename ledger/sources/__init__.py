@@ -1,0 +1,1 @@
+"""Foreign documents and streams, turned into observations."""

@@ -1,0 +1,1 @@
+"""Mesos: its agent flags, checkpoints and master API."""
