@@ -21,6 +21,7 @@ from ledger.api.queries import Query
 from ledger.api.replies import LedgerError, Reply, failure
 from ledger.daemon import console, stream
 from ledger.daemon.endpoints import Endpoint, Handler, Services, read_query, render
+from ledger.daemon.listening import Listening
 from ledger.queries.catalog import ANSWERS
 from ledger.rules.commands import parse
 from ledger.sources.catalog import SOURCES, importable
@@ -30,7 +31,7 @@ from projections.model.errors import Malformed
 log = structlog.get_logger()
 
 
-def build_app(services: Services) -> ASGIApp:
+def build_app(services: Services, listening: Listening) -> ASGIApp:
     table = [
         Endpoint("POST", routes.REQUESTS, _post_request, "write"),
         *stream.ENDPOINTS,

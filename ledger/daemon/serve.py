@@ -2,7 +2,6 @@
 
 import asyncio
 import gc
-import ipaddress
 import os
 import secrets
 import signal
@@ -16,12 +15,11 @@ import structlog
 import uvicorn
 import uvloop
 
-from ledger.api.codes import Code
-from ledger.api.replies import LedgerError
 from ledger.daemon.committer import Committer
 from ledger.daemon.endpoints import Services
 from ledger.daemon.followers import follow
 from ledger.daemon.http import build_app
+from ledger.daemon.listening import BACKLOG, Listening
 from ledger.daemon.logs import configure_logging
 from ledger.daemon.metrics import Metrics
 from ledger.daemon.readers import Readers
@@ -31,44 +29,28 @@ from ledger.store.lock import Holder, StoreLock
 from ledger.store.log import Log
 from ledger.writer.journal import Journal
 from ledger.writer.writer import Writer
-from projections.model.errors import quoted
 
 LOCK_WAIT_S = 5.0
 SHUTDOWN_WAIT_S = 5
 REPORT_INTERVAL_S = 60.0
-_BACKLOG = 2_048
 
 log = structlog.get_logger()
 
 
-def serve(store: str, listen: str, followers: Sequence[Follower] = ()) -> None:
+def serve(store: str, listening: Listening, followers: Sequence[Follower] = ()) -> None:
     configure_logging()
-    family, address = _resolve(listen)
     with ExitStack() as stack:
         lock = stack.enter_context(closing(StoreLock(Path(store))))
         _acquire(lock, store)
-        listener = stack.enter_context(_bind(family, address, listen))
+        listener = stack.enter_context(listening.bind())
         gc.disable()
         writer = Writer(Journal(stack.enter_context(closing(Log.open(store, write=True)))))
         # What was replayed lives long and has no cycles. Searching it for them would pause writes.
         gc.freeze()
         gc.set_threshold(20_000, 20, 100)
         gc.enable()
-        uvloop.run(_run(store, writer, lock, listener, followers))
+        uvloop.run(_run(store, writer, lock, listening, listener, followers))
     log.info("stopped")
-
-
-def _resolve(listen: str) -> tuple[socket.AddressFamily, tuple[str, int]]:
-    host, _, port = listen.rpartition(":")
-    if not host or not (port.isascii() and port.isdigit() and len(port) <= 5 and int(port) <= 65_535):
-        raise LedgerError(Code.MALFORMED, f"--listen takes HOST:PORT, as in 127.0.0.1:7050, not {quoted(listen)}.")
-    try:
-        address = ipaddress.ip_address("127.0.0.1" if host == "localhost" else host.strip("[]"))
-    except ValueError:
-        raise LedgerError(Code.MALFORMED, f"--listen takes an IP address or localhost, not {quoted(host)}.") from None
-    if not address.is_loopback:
-        raise LedgerError(Code.MALFORMED, f"{address} is not a loopback address, and the daemon has no access control.")
-    return socket.AF_INET6 if address.version == 6 else socket.AF_INET, (str(address), int(port))
 
 
 def _acquire(lock: StoreLock, store: str) -> None:
@@ -79,13 +61,6 @@ def _acquire(lock: StoreLock, store: str) -> None:
         if time.monotonic() > deadline:
             raise unavailable(f"Another process is writing to {store}. Start the daemon when it has finished.")
         time.sleep(0.05)
-
-
-def _bind(family: socket.AddressFamily, address: tuple[str, int], listen: str) -> socket.socket:
-    try:
-        return socket.create_server(address, family=family, backlog=_BACKLOG)
-    except OSError as error:
-        raise unavailable(f"Cannot listen on {listen}: {os.strerror(error.errno or 0)}. Try --listen.") from error
 
 
 class _Server(uvicorn.Server):
@@ -101,12 +76,17 @@ class _Server(uvicorn.Server):
 
 
 async def _run(
-    store: str, writer: Writer, lock: StoreLock, listener: socket.socket, followers: Sequence[Follower]
+    store: str,
+    writer: Writer,
+    lock: StoreLock,
+    listening: Listening,
+    listener: socket.socket,
+    followers: Sequence[Follower],
 ) -> None:
     metrics = Metrics(writer)
     services = Services(Committer(writer, metrics), Readers(store, writer), metrics, secrets.token_urlsafe())
     config = uvicorn.Config(
-        build_app(services),
+        build_app(services, listening),
         http="httptools",
         ws="none",
         interface="asgi3",
@@ -115,14 +95,14 @@ async def _run(
         access_log=False,
         proxy_headers=False,
         server_header=False,
-        backlog=_BACKLOG,
+        backlog=BACKLOG,
         timeout_keep_alive=75,
         timeout_graceful_shutdown=SHUTDOWN_WAIT_S,
+        **listening.tls_settings(),
     )
     server = _Server(config)
-    host, port = listener.getsockname()[:2]
-    url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
-    lock.announce(Holder(os.getpid(), url, services.owner_key))
+    url = listening.url(listener)
+    lock.announce(Holder(os.getpid(), url, services.owner_key, listening.certificate()))
     log.info("listening", url=url, store=writer.journal.log.database.name, position=writer.state.position)
 
     def stop_on_failure(task: asyncio.Task[None]) -> None:

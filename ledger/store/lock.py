@@ -18,6 +18,8 @@ class Holder(msgspec.Struct, frozen=True, omit_defaults=True):
     pid: int
     url: str | None = None
     key: str | None = None
+    # With TLS, the daemon's own, as PEM text.
+    certificate: str | None = None
 
 
 class StoreLock:

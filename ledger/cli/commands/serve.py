@@ -21,7 +21,8 @@ def command(listen: str, **sources: Any) -> None:
       resledger serve --store cluster.db --listen 127.0.0.1:7050
     """
     # No other command pays for importing the server.
+    from ledger.daemon.listening import Listening
     from ledger.daemon.serve import serve
 
     followers = [follower for module in source_modules() if (follower := module.make_follower(sources))]
-    serve(store_name(), listen, followers)
+    serve(store_name(), Listening(listen), followers)
