@@ -1,0 +1,53 @@
+"""How much there is of each resource name, how much of it is reserved, and how much is allocated."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from projections.state import Agent, State
+
+
+class Level(NamedTuple):
+    """In thousandths. Reserved and allocated overlap, and an observed `allocated` can pass `capacity`."""
+
+    capacity: int = 0
+    reserved: int = 0
+    allocated: int = 0
+
+
+Levels = dict[str, Level]
+
+
+def agent_levels(agent: Agent) -> Levels:
+    capacity = agent.total.totals()
+    reserved = agent.total.where(lambda kind: bool(kind.reservations)).totals()
+    allocated = agent.allocated.totals()
+    return {
+        name: Level(capacity.get(name, 0), reserved.get(name, 0), allocated.get(name, 0))
+        for name in capacity | allocated
+    }
+
+
+class Gauge:
+    """The levels of a whole state, kept current by measuring only the agents that changed."""
+
+    def __init__(self, state: State) -> None:
+        self._state = state
+        self._agents: dict[str, Levels] = {}
+        self._sums: Levels = {}
+        self.measure(state.agents)
+
+    def measure(self, names: Iterable[str]) -> None:
+        for name in names:
+            self._add(self._agents.pop(name, {}), -1)
+            if agent := self._state.agents.get(name):
+                self._agents[name] = levels = agent_levels(agent)
+                self._add(levels, 1)
+
+    def _add(self, levels: Levels, sign: int) -> None:
+        for name, (capacity, reserved, allocated) in levels.items():
+            was = self._sums.get(name) or Level()
+            self._sums[name] = Level(was[0] + sign * capacity, was[1] + sign * reserved, was[2] + sign * allocated)
+
+    @property
+    def levels(self) -> Levels:
+        return {name: level for name, level in sorted(self._sums.items()) if any(level)}
