@@ -17,6 +17,21 @@ class Misfit(Struct, frozen=True):
     declared: Resources
 
 
+def flaws(checkpointed: Iterable[Resource]) -> list[tuple[Resource, str]]:
+    """Entries that no sound checkpoint holds, each with what is wrong. No request can make one."""
+    found, volumes = [], set()
+    for entry in checkpointed:
+        kind = entry.kind
+        if not kind.checkpointed:
+            found.append((entry, "is not something that an agent checkpoints"))
+        elif kind.is_volume and not kind.reservations:
+            found.append((entry, "is a volume on unreserved disk"))
+        elif kind.is_volume and (kind.role, kind.volume_id) in volumes:
+            found.append((entry, "has the id of another volume of its role"))
+        volumes.add((kind.role, kind.volume_id))
+    return found
+
+
 def misfits(configured: Resources, checkpointed: Iterable[Resource]) -> list[Misfit]:
     by_origin: dict[Kind, list[Resource]] = {}
     for entry in checkpointed:
