@@ -24,6 +24,8 @@ class Reply(Struct, frozen=True, omit_defaults=True):
     verdict: Verdict | None = None
     warnings: Sequence[str] = ()
     volumes_at_risk: Sequence[VolumeView] = ()
+    # With `not_leader`: the address of the daemon that takes writes.
+    leader: str | None = None
 
 
 def failure(code: str, message: str) -> Reply:
