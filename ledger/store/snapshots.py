@@ -17,6 +17,7 @@ from msgspec.structs import replace
 from ledger.api.replies import LedgerError
 from ledger.store import codec
 from ledger.store.log import HASH_BYTES, Link, Log
+from projections.levels import Gauge, Level, Levels
 from projections.quotas import set_quota
 from projections.state import NOBODY, Agent, Allocation, Finding, Framework, Gap, Limits, Source, State
 
@@ -34,6 +35,8 @@ class _Cluster(Struct):
     findings: list[Finding]
     sources: dict[str, Source]
     gaps: dict[int, Gap]
+    # For timelines, which read many snapshots and need nothing else of them.
+    levels: dict[str, tuple[str, str, str]]
 
 
 class _Agents(Struct):
@@ -68,6 +71,8 @@ def capture(state: State) -> list[bytes]:
         list(state.findings.get(NOBODY, {}).values()),
         state.sources,
         state.gaps,
+        # As text, since a sum can pass 64 bits.
+        {name: (str(a), str(b), str(c)) for name, (a, b, c) in Gauge(state).levels.items()},
     )
     return [codec.encode(part) for part in (cluster, *groups)]
 
@@ -123,6 +128,15 @@ def load(log: Log, position: int, only: str | None = None) -> State | None:
     for role, limits in cluster.quotas.items():
         set_quota(state, role, limits)
     return state
+
+
+def load_levels(log: Log, position: int) -> Levels | None:
+    """The cluster's levels alone, which takes no longer for a larger cluster. None where the snapshot is not good."""
+    try:
+        cluster = _decode_cluster(_read_part(log, log.link(position), 0))
+    except (LedgerError, zlib.error, *codec.DECODE_ERRORS):
+        return None
+    return {name: Level(*map(int, level)) for name, level in cluster.levels.items()}
 
 
 def _read_part(log: Log, link: Link, part: int) -> bytes:
