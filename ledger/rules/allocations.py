@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from ledger.api.codes import Code
 from ledger.api.requests import Allocate, Release
-from ledger.rules.capacity import shortages
+from ledger.rules.capacity import double_bookings, shortages
 from ledger.rules.draft import Draft, Refusal, violation
 from ledger.rules.findings import review_agent
 from ledger.rules.subjects import find_active_agent, find_allocation, find_framework, role_not_held
@@ -70,7 +70,8 @@ def allocate(draft: Draft, request: Allocate, claim: Claim) -> None:
         violations.append(_nothing())
     violations += [_not_offered(other, role) for other in claim.offered_to if other != role]
     violations += [_not_usable(kind, role) for kind in claim.reserved if not kind.usable_by(role)]
-    violations += shortages(agent, claim.resources)
+    short = shortages(agent, claim.resources)
+    violations += short or (double_bookings(agent, claim.resources) if agent.id in state.findings else ())
     if state.quotas:
         violations += quota_violations(state, role, agent.id, claim.resources)
     if violations:
