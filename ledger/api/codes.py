@@ -10,6 +10,7 @@ class Code(StrEnum):
     NOT_FOUND = "not_found"
     METHOD_NOT_ALLOWED = "method_not_allowed"
     TOO_LARGE = "too_large"
+    TOO_SLOW = "too_slow"
     NOT_JSON = "not_json"
     NOT_LEADER = "not_leader"
     OVERLOADED = "overloaded"
@@ -58,6 +59,7 @@ _HTTP_STATUS: dict[str, int] = {
     Code.NOT_FOUND: 404,
     Code.METHOD_NOT_ALLOWED: 405,
     Code.TOO_LARGE: 413,
+    Code.TOO_SLOW: 408,
     Code.NOT_JSON: 415,
     Code.NOT_LEADER: 307,
     Code.OVERLOADED: 503,
@@ -86,4 +88,4 @@ def exit_status(code: str | None) -> int:
     status = http_status(code)
     if status in (400, 413, 415):
         return EXIT_BAD_INPUT
-    return EXIT_UNAVAILABLE if status == 307 or status >= 500 else EXIT_REFUSED
+    return EXIT_UNAVAILABLE if status in (307, 408) or status >= 500 else EXIT_REFUSED
