@@ -5,20 +5,24 @@ A query's fields are its route's parameters. `at` is a WHEN: a position, an ISO 
 
 from datetime import datetime
 from decimal import Decimal
-from typing import Annotated, Any, ClassVar, Generic, TypeVar
+from typing import Annotated, Any, ClassVar, Generic, Literal, TypeVar
 
 from msgspec import Meta, Struct
 
 from ledger.api.limits import DEFAULT_PAGE_ENTRIES, MAX_PAGE_ENTRIES
 from ledger.api.requests import LongName, Position
 from projections.model.events import LimitSource, Origin
-from projections.model.shapes import Name
+from projections.model.shapes import Name, ResourceJson
 from projections.state import Gap
 from projections.views import AgentView, AllocationView
 
 A = TypeVar("A")
 
 When = Annotated[str, Meta(min_length=1, max_length=64)]
+PageSize = Annotated[int, Meta(ge=1, le=MAX_PAGE_ENTRIES)]
+
+# Python keeps `from` for itself.
+FROM_AND_TO = {"since": "from", "until": "to"}
 
 
 class Query(Struct, Generic[A], frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
@@ -96,6 +100,39 @@ class GetFindings(Query[FindingsReply], frozen=True, kw_only=True):
     at: When | None = None
 
 
+class FindingLife(FindingView, frozen=True):
+    """`message` and `evidence` are the last on record. `cleared_at` is null while the finding is open."""
+
+    first_message: str
+    first_evidence: Any
+    updates: int = 0
+    cleared_at: datetime | None = None
+    cleared_position: int | None = None
+
+
+class FindingHistoryReply(Reading, frozen=True):
+    """`total` counts those that `limit` left out too. For them, ask again with `before` the first one's position."""
+
+    findings: list[FindingLife]
+    total: int
+
+
+class GetFindingHistory(Query[FindingHistoryReply], frozen=True, kw_only=True, rename=FROM_AND_TO):
+    """The latest findings that were open at some time in the period, cleared or not, oldest first.
+
+    Those that one entry opened are never parted, so a page may run over `limit`.
+    """
+
+    route = "/v1/findings/history"
+    answer = FindingHistoryReply
+    agent: Name | None = None
+    code: Name | None = None
+    since: When | None = None
+    until: When | None = None
+    before: Position | None = None
+    limit: PageSize = DEFAULT_PAGE_ENTRIES
+
+
 class FrameworkView(Struct, frozen=True):
     id: str
     roles: tuple[str, ...]
@@ -119,6 +156,35 @@ class GetRoles(Query[RolesReply], frozen=True, kw_only=True):
 
     route = "/v1/roles"
     answer = RolesReply
+    at: When | None = None
+
+
+class RoleShare(Struct, frozen=True):
+    """What a role has on one agent."""
+
+    agent: str
+    reserved: tuple[ResourceJson, ...]
+    allocated: tuple[ResourceJson, ...]
+
+
+class RoleReply(StateReply, frozen=True):
+    """`agents` are those on which the role has something, each in full. `quotas` bind it or a role below it."""
+
+    role: str
+    reserved: dict[str, Decimal]
+    allocated: dict[str, Decimal]
+    shares: list[RoleShare]
+    frameworks: list[FrameworkView]
+    quotas: list[QuotaView]
+
+
+class GetRole(Query[RoleReply], frozen=True, kw_only=True):
+    """What is reserved for a role and those below it, and what is allocated to them."""
+
+    route = "/v1/roles/{role}"
+    answer = RoleReply
+    role: Name
+    agent: Name | None = None
     at: When | None = None
 
 
@@ -148,22 +214,41 @@ class EntryView(Struct, frozen=True):
 
 
 class EventsReply(Struct, frozen=True):
-    """Ask again with `after=next` for the following page. The log has been read when `next` is `head`."""
+    """While there is `more`, ask again with `after=next`, or with `before=next` if the newest come first.
+
+    A page can be empty and still have more after it.
+    """
 
     entries: list[EntryView]
     next: int
     head: int
+    more: bool
 
 
-class GetEvents(Query[EventsReply], frozen=True, kw_only=True):
-    """A page of the log, oldest first. Filters narrow it to the entries that match all of them."""
+class GetEvents(Query[EventsReply], frozen=True, kw_only=True, rename=FROM_AND_TO):
+    """A page of the log. Filters narrow it to the entries in which one event matches all of them.
+
+    `after` and `before` leave their position out; `from` and `to` are WHENs, and take theirs in. `type` is a list
+    with commas. `role` covers those below it. `marks=false` leaves out the entries that only say that a follower is
+    alive. With `follow=true` the route streams instead, as JSON Lines, or as server-sent events to a caller that
+    accepts `text/event-stream`.
+    """
 
     route = "/v1/events"
     answer = EventsReply
     after: Position = 0
-    limit: Annotated[int, Meta(ge=1, le=MAX_PAGE_ENTRIES)] = DEFAULT_PAGE_ENTRIES
+    before: Position | None = None
+    since: When | None = None
+    until: When | None = None
+    order: Literal["oldest", "newest"] = "oldest"
+    limit: PageSize = DEFAULT_PAGE_ENTRIES
     agent: Name | None = None
+    role: Name | None = None
+    framework: Name | None = None
     allocation: LongName | None = None
+    volume: LongName | None = None
+    type: LongName | None = None
     principal: Name | None = None
     request_id: Name | None = None
     refused: bool | None = None
+    marks: bool | None = None

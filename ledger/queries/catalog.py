@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from ledger.api import queries
+from ledger.api import audits, queries
 from ledger.api.codes import Code
 from ledger.api.queries import Query
 from ledger.api.replies import LedgerError
-from ledger.queries import console, events, state
+from ledger.queries import console, events, finding_history, periods, room, state
 from ledger.queries.history import History
 from projections.model.errors import Malformed
 from projections.state import State
@@ -19,9 +19,15 @@ ANSWERS: dict[type[Query[Any]], Callable[[History, Any], Any]] = {
     queries.GetAgent: state.get_agent,
     queries.GetAllocations: state.get_allocations,
     queries.GetFindings: state.get_findings,
+    queries.GetFindingHistory: finding_history.get_finding_history,
     queries.GetRoles: state.get_roles,
+    queries.GetRole: state.get_role,
     queries.GetGaps: state.get_gaps,
     queries.GetEvents: events.get_events,
+    audits.GetDiff: periods.get_diff,
+    audits.GetUsage: periods.get_usage,
+    audits.GetWhy: room.get_why,
+    audits.GetFit: room.get_fit,
     **console.ANSWERS,
 }
 
@@ -40,7 +46,7 @@ def answer(history: History, query: Query[A]) -> A:
 def is_quick(query: Query[Any], live: State) -> bool:
     """Whether a daemon can answer between two commits. Anything else goes to another process."""
     if isinstance(query, queries.GetEvents):
-        return live.position - query.after <= _QUICK_RECORDS // 10
+        return events.most_entries_read(query, live.position) <= _QUICK_RECORDS // 10
     if getattr(query, "at", None) is not None:
         return False
     if isinstance(query, queries.GetAgent | queries.GetRoles | queries.GetGaps):

@@ -1,14 +1,22 @@
-"""Pages of the log, filtered."""
+"""Pages of the log, filtered. There is no index to go stale: a filter reads the rows, and checks their chain."""
+
+from bisect import bisect_left
+from collections.abc import Iterator
 
 from ledger.api.queries import EntryView, EventsReply, GetEvents
+from ledger.queries.filters import Filter
 from ledger.queries.history import History
-from ledger.store.log import HASH_BYTES, decode
+from ledger.store.database import Row
+from ledger.store.log import HASH_BYTES, Log, decode
 from projections.model import exact_json
-from projections.model.events import Entry, RequestRefused, agent_of
+from projections.model.events import Entry
+from projections.model.times import read_when
 
 # A page ends early once it is this large, or has looked at this many entries.
 MAX_PAGE_BYTES = 4 * 2**20
 MAX_SCANNED_ENTRIES = 200_000
+_BACKWARD_STEP_ROWS = 100
+_PAGING_FIELDS = ("after", "before", "order", "limit")
 
 
 def view_entry(position: int, data: bytes, entry: Entry) -> EntryView:
@@ -25,25 +33,44 @@ def view_entry(position: int, data: bytes, entry: Entry) -> EntryView:
     )
 
 
-def _matches(query: GetEvents, entry: Entry) -> bool:
-    return (
-        query.principal in (None, entry.principal)
-        and query.request_id in (None, entry.request_id)
-        and query.refused in (None, any(isinstance(event, RequestRefused) for event in entry.events))
-        and query.agent in (None, *map(agent_of, entry.events))
-        and query.allocation in (None, *(getattr(event, "allocation", None) for event in entry.events))
-    )
+def rows_backward(log: Log, after: int, until: int) -> Iterator[Row]:
+    """The rows of `Log.rows`, newest first."""
+    for top in range(until, after, -_BACKWARD_STEP_ROWS):
+        yield from reversed(list(log.rows(max(after, top - _BACKWARD_STEP_ROWS), top)))
+
+
+def position_before(history: History, when: str) -> int:
+    """The last entry that a period leaves out, if it begins at `when`."""
+    moment = history.locate(when)
+    if moment.instant is None or isinstance(read_when(when, history.now), int):
+        return max(0, moment.position - 1)
+    return bisect_left(range(1, moment.position + 1), moment.instant, key=history.time_of)
+
+
+def most_entries_read(query: GetEvents, head: int) -> int:
+    """An upper bound, known without reading any."""
+    if query.since is not None or query.until is not None:
+        return head
+    span = (head if query.before is None else min(head, query.before)) - query.after
+    given = (getattr(query, name) for name in query.__struct_fields__ if name not in _PAGING_FIELDS)
+    return span if any(value is not None for value in given) else min(span, query.limit)
 
 
 def get_events(history: History, query: GetEvents) -> EventsReply:
-    until = min(history.head, query.after + MAX_SCANNED_ENTRIES)
+    wanted, head, newest = Filter(query), history.head, query.order == "newest"
+    after = max(query.after, position_before(history, query.since)) if query.since else query.after
+    until = min(history.locate(query.until).position, head if query.before is None else query.before - 1)
+    if newest:
+        rows = rows_backward(history.log, max(after, until - MAX_SCANNED_ENTRIES), until)
+    else:
+        rows = history.log.rows(after, min(until, after + MAX_SCANNED_ENTRIES))
     entries: list[EntryView] = []
     size_bytes = 0
-    for position, data in history.log.rows(query.after, until):
-        entry = decode(position, data)
-        if _matches(query, entry):
-            entries.append(view_entry(position, data, entry))
+    last = position = after + 1 if newest else until
+    for position, data in rows:
+        if wanted.may_match(data) and wanted.matches(entry := view_entry(position, data, decode(position, data))):
+            entries.append(entry)
             size_bytes += len(data)
             if len(entries) == query.limit or size_bytes >= MAX_PAGE_BYTES:
-                return EventsReply(entries, position, history.head)
-    return EventsReply(entries, max(until, query.after), history.head)
+                break
+    return EventsReply(entries, position if newest else max(position, after), head, position != last)

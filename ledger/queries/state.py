@@ -1,13 +1,15 @@
 """What was there at one moment: agents, allocations, findings and roles."""
 
-from decimal import Decimal
+from collections import Counter
 
 from ledger.api import queries
 from ledger.queries.history import History
 from projections.gaps import all_gaps
-from projections.model.numbers import to_number
-from projections.model.roles import is_within
-from projections.state import NOBODY, Finding
+from projections.model.resource_json import write_resources
+from projections.model.resources import sum_of
+from projections.model.roles import is_within, valid_role
+from projections.state import NOBODY, Finding, State
+from projections.sums import counted_once, numbers
 from projections.views import digest, view_agent, view_allocation
 
 
@@ -67,20 +69,50 @@ def get_findings(history: History, query: queries.GetFindings) -> queries.Findin
     return queries.FindingsReply(state.position, state.time, history.gaps(moment), found)
 
 
-def get_roles(history: History, query: queries.GetRoles) -> queries.RolesReply:
-    moment = history.locate(query.at)
-    state = history.state(moment.position)
-    frameworks = [queries.FrameworkView(name, each.roles, each.name) for name, each in sorted(state.frameworks.items())]
-    quotas = [
+def _view_frameworks(state: State) -> list[queries.FrameworkView]:
+    return [queries.FrameworkView(name, each.roles, each.name) for name, each in sorted(state.frameworks.items())]
+
+
+def _view_quotas(state: State) -> list[queries.QuotaView]:
+    return [
         queries.QuotaView(
-            role,
-            {name: Decimal(to_number(limit)) for name, limit in sorted(quota.limits.items())},
-            {name: Decimal(to_number(quota.used.get(name, 0))) for name in sorted(quota.limits)},
+            role, numbers(quota.limits), numbers({name: quota.used.get(name, 0) for name in quota.limits})
         )
         for role, quota in sorted(state.quotas.items())
     ]
+
+
+def get_roles(history: History, query: queries.GetRoles) -> queries.RolesReply:
+    moment = history.locate(query.at)
+    state = history.state(moment.position)
     limits = {driver: dict(sorted(each.items())) for driver, each in sorted(state.limits.items())}
-    return queries.RolesReply(state.position, state.time, history.gaps(moment), frameworks, quotas, limits)
+    gaps = history.gaps(moment)
+    return queries.RolesReply(state.position, state.time, gaps, _view_frameworks(state), _view_quotas(state), limits)
+
+
+def get_role(history: History, query: queries.GetRole) -> queries.RoleReply:
+    role, moment = valid_role(query.role), history.locate(query.at)
+    if query.agent is not None:
+        history.agent(moment.position, query.agent)
+    state = history.state(moment.position)
+    reserved_sums, allocated_sums = Counter[str](), Counter[str]()
+    shares, agents = [], []
+    for name in sorted(state.agents) if query.agent is None else [query.agent]:
+        agent = state.agents[name]
+        reserved = agent.total.where(lambda kind: bool(kind.reservations) and is_within(kind.role, role))
+        held = [each.resources for each in agent.allocations.values() if is_within(each.role, role)]
+        if reserved or held:
+            allocated = counted_once(sum_of(held))
+            reserved_sums.update(reserved.totals())
+            allocated_sums.update(allocated.totals())
+            shares.append(queries.RoleShare(name, write_resources(reserved), write_resources(allocated)))
+            agents.append(view_agent(state, agent))
+    return queries.RoleReply(
+        *(state.position, state.time, history.gaps(moment), digest(agents), agents),
+        *(role, numbers(reserved_sums), numbers(allocated_sums), shares),
+        [each for each in _view_frameworks(state) if any(is_within(held, role) for held in each.roles)],
+        [each for each in _view_quotas(state) if is_within(each.role, role) or is_within(role, each.role)],
+    )
 
 
 def get_gaps(history: History, _: queries.GetGaps) -> queries.GapsReply:

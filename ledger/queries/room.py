@@ -1,0 +1,158 @@
+"""Why there is no room: where every unit of one agent is, and which agents a request would fit."""
+
+from collections.abc import Callable
+from decimal import Decimal
+from functools import cache, partial
+
+from ledger.api import audits
+from ledger.api.codes import Code
+from ledger.api.replies import LedgerError
+from ledger.queries.events import MAX_SCANNED_ENTRIES, rows_backward
+from ledger.queries.history import History
+from ledger.rules.draft import listed
+from ledger.rules.fit import Reason, read_slots, try_agent
+from ledger.rules.subjects import nearest
+from ledger.store import codec
+from ledger.store.log import Log, decode
+from projections import attachments
+from projections.model.errors import Malformed, naming, quoted
+from projections.model.events import VolumeAttached
+from projections.model.kinds import Kind, sort_key
+from projections.model.resource_json import write_resources
+from projections.model.resource_text import read_entries
+from projections.model.resources import Resources
+from projections.model.roles import valid_role
+from projections.state import NOBODY, Agent, State
+from projections.sums import counted_once, number
+
+Causes = Callable[[int], audits.Cause]
+
+
+def get_why(history: History, query: audits.GetWhy) -> audits.WhyReply:
+    moment = history.locate(query.at)
+    state, agent = history.agent(moment.position, query.agent)
+    kinds = sorted(agent.total.kinds() | agent.allocated.kinds(), key=sort_key)
+    drivers = attachments.drivers(state, agent)
+    names = sorted({kind.name for kind in kinds}) + drivers
+    if query.resource is not None and query.resource not in names:
+        message = f"Agent {agent.id} has no {quoted(query.resource)} at all. It has {listed(names, 20)}."
+        raise LedgerError(Code.NOT_FOUND, message)
+    causes = cache(partial(_cause, history.log))
+    accounts = [_account(agent, kind, causes) for kind in kinds if query.resource in (None, kind.name)]
+    slots = _slot_accounts(
+        history.log, state, agent, [each for each in drivers if query.resource in (None, each)], causes
+    )
+    reading = (state.position, state.time, history.gaps(moment))
+    return audits.WhyReply(*reading, agent.id, agent.status, agent.schedulable, accounts, slots)
+
+
+def _cause(log: Log, position: int) -> audits.Cause:
+    entry = log.entry(position)
+    source = entry.origin.source if entry.origin else None
+    return audits.Cause(position, entry.time, entry.principal, entry.reason, source)
+
+
+def _size(resources: Resources) -> Decimal:
+    return number(sum(resources.totals().values()))
+
+
+def _account(agent: Agent, kind: Kind, causes: Causes) -> audits.Account:
+    total, allocated = agent.total.of_kind(kind), counted_once(agent.allocated.of_kind(kind))
+    free = total.without(allocated)
+    holders = [
+        audits.Holder(
+            *(held.id, (held.labels or {}).get("name"), held.role, held.framework),
+            *(_size(part), write_resources(part), causes(held.position)),
+        )
+        for held in agent.allocations.values()
+        if (part := held.resources.of_kind(kind))
+    ]
+    made = agent.made.get(kind)
+    return audits.Account(
+        resource=kind.name,
+        kind=str(kind),
+        reserved_for=kind.role if kind.reservations else None,
+        shared=kind.shared,
+        total=_size(total),
+        allocated=_size(allocated),
+        free=_size(free),
+        excess=_size(allocated.without(total)),
+        free_resources=write_resources(free),
+        made=causes(made.position) if made else None,
+        holders=sorted(holders, key=lambda holder: (-holder.amount, holder.allocation)),
+    )
+
+
+def _slot_accounts(
+    log: Log, state: State, agent: Agent, drivers: list[str], causes: Causes
+) -> list[audits.SlotAccount]:
+    holds = [
+        VolumeAttached(agent.id, driver, volume, holder if holder != NOBODY else None)
+        for driver in drivers
+        for volume, holders in sorted(agent.attachments.get(driver, {}).items())
+        for holder in sorted(holders)
+    ]
+    positions = _last_attached(log, agent, set(holds))
+    return [
+        audits.SlotAccount(
+            driver,
+            attachments.slots_in_use(agent, driver),
+            attachments.limit_in_force(state, agent, driver),
+            attachments.limits_of(state, agent, driver),
+            [
+                audits.Slot(hold.volume, hold.allocation, causes(positions[hold]) if hold in positions else None)
+                for hold in holds
+                if hold.driver == driver
+            ],
+        )
+        for driver in drivers
+    ]
+
+
+def _last_attached(log: Log, agent: Agent, holds: set[VolumeAttached]) -> dict[VolumeAttached, int]:
+    """The state does not say when a slot was taken, so this reads back from the agent's last change."""
+    found: dict[VolumeAttached, int] = {}
+    name = codec.encode(agent.id)
+    for position, data in rows_backward(log, max(0, agent.changed_at - MAX_SCANNED_ENTRIES), agent.changed_at):
+        if len(found) == len(holds):
+            break
+        if name in data and b"volume_attached" in data:
+            for event in decode(position, data).events:
+                if isinstance(event, VolumeAttached) and event in holds:
+                    found.setdefault(event, position)
+    return found
+
+
+def get_fit(history: History, query: audits.GetFit) -> audits.FitReply:
+    with naming("resources"):
+        wanted = Resources(read_entries(query.resources))
+    role, slots = valid_role(query.role), read_slots(query.attach)
+    if not (wanted or slots):
+        raise Malformed("name at least one resource above zero, or an attach slot")
+    moment = history.locate(query.at)
+    state = history.state(moment.position)
+    fits = []
+    ruled_out: dict[Reason, dict[str, Decimal | None]] = {}
+    for name in sorted(state.agents):
+        taken, found = try_agent(state, state.agents[name], wanted, role, slots)
+        for reason, amount in found.items():
+            ruled_out.setdefault(reason, {})[name] = None if amount is None else number(amount)
+        if not found:
+            fits.append(audits.Placement(name, write_resources(taken)))
+    commonest_first = sorted(ruled_out, key=lambda reason: (-len(ruled_out[reason]), reason))
+    obstacles = [audits.Obstacle(*reason, ruled_out[reason]) for reason in commonest_first]
+    reading = (state.position, state.time, history.gaps(moment))
+    return audits.FitReply(*reading, role, fits, obstacles, _unknown_names(state, wanted, slots))
+
+
+def _unknown_names(state: State, wanted: Resources, slots: dict[str, int]) -> list[str]:
+    """A slip of the hand would otherwise look like a full cluster, or like a driver without a limit."""
+    agents = state.agents.values()
+    resources = {kind.name for agent in agents for kind in agent.total.kinds()}
+    drivers = {driver for agent in agents for driver in attachments.drivers(state, agent)}
+    warnings = []
+    for names, known, words in ((wanted.totals(), resources, "has any"), (slots, drivers, "has a limit or a slot for")):
+        for name in sorted(names.keys() - known):
+            close = nearest(name, known)
+            warnings.append(f"No agent {words} {name}." + (f" Did you mean {close}?" if close else ""))
+    return warnings

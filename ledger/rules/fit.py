@@ -1,0 +1,107 @@
+"""Where a request would fit, and what stands in its way elsewhere.
+
+A plain amount may come from the role's reservations, the most refined first, and then from what is unreserved.
+An entry that names a reservation is taken exactly as named.
+"""
+
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from ledger.api.codes import Code
+from ledger.rules.allocations import quota_violations
+from ledger.rules.attachments import slot_violations
+from ledger.rules.draft import listed
+from projections.attachments import limit_in_force, slots_in_use
+from projections.model.errors import Malformed, quoted
+from projections.model.kinds import Kind, sort_key
+from projections.model.numbers import SCALE
+from projections.model.resources import NOTHING, Resources
+from projections.state import Agent, State
+
+_MAX_SLOT_DIGITS = 9
+
+
+class Reason(NamedTuple):
+    """The same for every agent that is ruled out in the same way."""
+
+    code: str
+    resource: str
+    message: str
+
+
+# Each reason, with the thousandths that the role could have on the agent, where an amount applies.
+Obstacles = dict[Reason, int | None]
+
+
+def read_slots(text: str | None) -> dict[str, int]:
+    """`DRIVER:2,OTHER`, where no count means one."""
+    slots: dict[str, int] = {}
+    for part in text.split(",") if text else ():
+        driver, colon, count = (each.strip() for each in part.partition(":"))
+        if not driver or (colon and not (count.isascii() and count.isdigit() and len(count) <= _MAX_SLOT_DIGITS)):
+            raise Malformed(f"attach: {quoted(part)} is not DRIVER or DRIVER:COUNT")
+        slots[driver] = slots.get(driver, 0) + int(count or 1)
+    return {driver: count for driver, count in slots.items() if count}
+
+
+def try_agent(
+    state: State, agent: Agent, wanted: Resources, role: str, slots: Mapping[str, int]
+) -> tuple[Resources, Obstacles]:
+    """What an allocation would take there. It fits if there are no obstacles."""
+    if agent.status != "active" or not agent.schedulable:
+        status = "cordoned" if agent.status == "active" else agent.status
+        return NOTHING, {Reason(Code.AGENT_NOT_ACTIVE.value, "agent", f"The agent is {status}."): None}
+    obstacles: Obstacles = {}
+    available, taken = agent.available, NOTHING
+    for kind in sorted(wanted.kinds(), key=lambda kind: (not kind.reservations, sort_key(kind))):
+        need, left = wanted.of_kind(kind), available.without(taken)
+        part, short = _draw(need, left, [each for each in _sources(kind, left) if each.usable_by(role)])
+        taken += part
+        if short:
+            obstacles[_why_short(agent, kind, need, short, left, role)] = part.totals().get(kind.name, 0)
+    for each in quota_violations(state, role, agent.id, wanted if obstacles else taken):
+        obstacles[Reason(each.code, each.resource, each.message)] = None
+    for driver, count in slots.items():
+        if slot_violations(state, agent, driver, count):
+            free = (limit_in_force(state, agent, driver) or 0) - slots_in_use(agent, driver)
+            message = f"Too few attach slots of {driver} are free: wanted {count}."
+            obstacles[Reason(Code.ATTACH_LIMIT_REACHED.value, driver, message)] = max(0, free) * SCALE
+    return taken, obstacles
+
+
+def _sources(kind: Kind, pool: Resources) -> Iterator[Kind]:
+    """The kinds in `pool` that could stand for `kind`, whoever they are reserved for, in the order to use them."""
+    for each in sorted(pool.kinds(), key=lambda each: (-len(each.reservations), sort_key(each))):
+        if each == kind or (each.name == kind.name and each.with_stack(()) == kind):
+            yield each
+
+
+def _draw(need: Resources, pool: Resources, sources: list[Kind]) -> tuple[Resources, Resources]:
+    """What the sources can supply of `need`, which is of one kind, and what is still missing."""
+    [kind], taken = need.kinds(), NOTHING
+    for source in sources:
+        asked = _as_kind(need, source)
+        missing = asked.without(pool)
+        taken += asked.without(missing)
+        need = _as_kind(missing, kind)
+    return taken, need
+
+
+def _as_kind(resources: Resources, kind: Kind) -> Resources:
+    return resources if kind in resources.kinds() else Resources(entry.as_kind(kind) for entry in resources)
+
+
+def _why_short(agent: Agent, kind: Kind, need: Resources, short: Resources, left: Resources, role: str) -> Reason:
+    foreign = [each for each in _sources(kind, left) if not each.usable_by(role)]
+    if foreign and not _draw(short, left, foreign)[1]:
+        owners = listed(sorted({each.role for each in foreign}))
+        message = f"Enough {kind} is free, but reserved for {owners}."
+        return Reason(Code.RESERVED_FOR_OTHER_ROLE.value, str(kind), message)
+    sources = list(_sources(kind, agent.total))
+    if not _draw(need, agent.total, sources)[1]:
+        message = f"Short of {kind}: too much of it is allocated."
+    elif any(each.name == kind.name and each not in sources for each in agent.total.kinds()):
+        message = f"Short of {kind}: the agent's other {kind.name} is of another kind, which must be named exactly."
+    else:
+        message = f"Short of {kind}: the agent has too little, even when empty."
+    return Reason(Code.INSUFFICIENT_RESOURCES.value, str(kind), message)
