@@ -8,5 +8,7 @@ OBSERVATIONS = "/v1/observations/{source}"
 JSON = "application/json"
 MSGPACK = "application/msgpack"
 
+# A read that carries it is answered only from a state that has that position.
+MIN_POSITION_HEADER = "resledger-min-position"
 # Carries the key from the store's lock file, by which a local command proves that it owns the store.
 OWNER_KEY_HEADER = "resledger-owner-key"

@@ -1,37 +1,48 @@
 """The two places that a command can go: a store, or a daemon. Both take the same bytes and queries."""
 
 import gc
+import os
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from codecs import BOM_UTF8
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from datetime import datetime
+from functools import partial
 from itertools import chain
-from pathlib import Path
-from typing import Protocol, TypeVar
+from typing import TYPE_CHECKING, Protocol, TypeVar
+
+import msgspec
 
 from ledger.api import routes
 from ledger.api.codes import Code
 from ledger.api.limits import MAX_BODY_BYTES
 from ledger.api.queries import Query
-from ledger.api.replies import Reply, failure
+from ledger.api.replies import LedgerError, Reply, failure
 from ledger.cli.output import warn
 from ledger.queries.catalog import answer
 from ledger.queries.history import History
 from ledger.rules.commands import Command, parse
 from ledger.rules.observing import Observation
 from ledger.store import codec
+from ledger.store.database import Lock, open_lock, open_locked, shown, store_exists
 from ledger.store.errors import unavailable
-from ledger.store.lock import StoreLock
+from ledger.store.lock import Holder
 from ledger.store.log import Log
+from ledger.store.postgres_url import is_postgres
 from ledger.writer.journal import Journal
 from ledger.writer.writer import Writer, wall_clock
 from projections.model.errors import Malformed
 from projections.model.times import spell
 
+if TYPE_CHECKING:
+    from ledger.client.connection import Connection
+
 A = TypeVar("A")
 
 LOCK_WAIT_S = 30.0
 DAEMON_TIMEOUT_S = 600.0
+DAEMON_RETRY_S = 20.0
+DAEMON_RETRY_PAUSE_S = 0.5
 
 
 class Ledger(Protocol):
@@ -46,14 +57,34 @@ class Ledger(Protocol):
 
 
 class RemoteLedger:
-    def __init__(self, url: str, *, token: str | None = None, headers: Mapping[str, str] = {}) -> None:
+    def __init__(self, connection: "Connection") -> None:
+        self._connection = connection
+
+    @classmethod
+    def at(cls, urls: str, token: str | None, ca_file: str | None) -> "RemoteLedger":
         # A command on a store starts faster without the HTTP library.
         from ledger.client.connection import Connection
+        from ledger.client.daemons import Daemons
 
-        self._connection = Connection(url, token=token, timeout_s=DAEMON_TIMEOUT_S, headers=headers)
+        return cls(Connection(Daemons(urls, token=token, ca_file=ca_file, timeout_s=DAEMON_TIMEOUT_S)))
+
+    @classmethod
+    def holding(cls, daemon: Holder, *, replaceable: bool) -> "RemoteLedger":
+        """Tries once. After a failure it is for the store's lock to say who writes now."""
+        from ledger.client.connection import Connection
+        from ledger.client.daemons import Daemons
+
+        daemons = Daemons(
+            [daemon.url or ""],
+            owner_key=daemon.key,
+            certificate=daemon.certificate,
+            timeout_s=DAEMON_TIMEOUT_S,
+            replaceable=replaceable,
+        )
+        return cls(Connection(daemons, retry_s=0, follow_redirects=False))
 
     def submit(self, bodies: Sequence[bytes], *, keep_going: bool = False) -> Iterator[Reply]:
-        for body in bodies:
+        for body in map(_with_id, bodies):
             reply = _too_large(body) or self._connection.post(routes.REQUESTS, body, routes.JSON)
             yield reply
             if not (reply.ok or keep_going):
@@ -79,6 +110,7 @@ class LocalLedger:
     def __init__(self, store: str) -> None:
         self._store = store
         self._open = ExitStack()
+        self._lock: Lock | None = None
         self._writer: Writer | RemoteLedger | None = None
         # A state has no cycles, and searching a large one for them takes longer than building it.
         gc.set_threshold(200_000, 50, 100)
@@ -100,43 +132,66 @@ class LocalLedger:
         if not run:
             return
         commands = [command for _, command in run]
-        if self._writer is None and all(command.sent.dry_run for command in commands) and self._exists():
+        if self._writer is None and all(command.sent.dry_run for command in commands) and store_exists(self._store):
             with closing(Log.open(self._store)) as log:
                 yield from Writer(Journal(log)).submit(commands, stop_at_refusal=not keep_going)
             return
         writer = self._connect()
-        if isinstance(writer, RemoteLedger):
-            yield from writer.submit([body for body, _ in run], keep_going=keep_going)
-        else:
+        if isinstance(writer, Writer):
             replies = writer.submit(commands, stop_at_refusal=not keep_going)
             writer.journal.snapshot_if_due()
             yield from replies
-
-    def _exists(self) -> bool:
-        return Path(self._store).exists()
+            return
+        for body, _ in run:
+            reply = self._persist(partial(_submit_one, _with_id(body)))
+            yield reply
+            if not (reply.ok or keep_going):
+                return
 
     def observe(self, source: str, observation: Observation, time: datetime | None = None) -> Reply:
-        writer = self._connect()
-        if isinstance(writer, RemoteLedger):
-            return writer.observe(source, observation, time)
-        reply = writer.observe(observation, time=time)
-        writer.journal.snapshot_if_due()
-        return reply
+        def record(writer: Writer | RemoteLedger) -> Reply:
+            if isinstance(writer, RemoteLedger):
+                return writer.observe(source, observation, time)
+            reply = writer.observe(observation, time=time)
+            writer.journal.snapshot_if_due()
+            return reply
+
+        return self._persist(record)
+
+    def _persist(self, write: Callable[[Writer | RemoteLedger], Reply]) -> Reply:
+        """Where a daemon fails, goes again to whoever holds the store next, which may be this command."""
+        deadline = time.monotonic() + DAEMON_RETRY_S
+        while True:
+            writer = self._connect()
+            try:
+                return write(writer)
+            except LedgerError as error:
+                passing = error.code in (Code.UNAVAILABLE, Code.OVERLOADED, Code.NOT_LEADER)
+                if isinstance(writer, Writer) or not passing or time.monotonic() > deadline:
+                    raise
+            self.close()
+            time.sleep(DAEMON_RETRY_PAUSE_S)
 
     def _connect(self) -> Writer | RemoteLedger:
+        # PostgreSQL takes its lock back from a command that has long been waiting for input.
+        if isinstance(self._writer, Writer) and self._lock is not None and not self._lock.held():
+            self.close()
         if self._writer is not None:
             return self._writer
-        lock = self._open.enter_context(closing(StoreLock(Path(self._store))))
+        self._lock = lock = self._open.enter_context(closing(open_lock(self._store)))
         deadline = time.monotonic() + LOCK_WAIT_S
         while not lock.try_acquire():
-            if (daemon := lock.holder()) and daemon.url and daemon.key:
-                remote = RemoteLedger(daemon.url, headers={routes.OWNER_KEY_HEADER: daemon.key})
+            if daemon := lock.holder():
+                self.close()
+                remote = RemoteLedger.holding(daemon, replaceable=is_postgres(self._store))
                 self._writer = self._open.enter_context(closing(remote))
                 return remote
             if time.monotonic() > deadline:
-                raise unavailable(f"Another process has held {self._store} for {LOCK_WAIT_S:.0f} seconds.")
+                raise unavailable(f"Another process has held {shown(self._store)} for {LOCK_WAIT_S:.0f} seconds.")
             time.sleep(0.02)
-        self._writer = writer = Writer(Journal(self._open.enter_context(closing(Log.open(self._store, write=True)))))
+        log = self._open.enter_context(closing(Log(open_locked(self._store, lock))))
+        log.create()
+        self._writer = writer = Writer(Journal(log))
         if writer.state.time and writer.state.time > writer.clock():
             warn(f"The clock is behind the log, so new entries keep the time {spell(writer.state.time)}.")
         return writer
@@ -146,7 +201,23 @@ class LocalLedger:
             return answer(History(log, wall_clock()), query)
 
     def close(self) -> None:
+        self._writer = self._lock = None
         self._open.close()
+
+
+def _submit_one(body: bytes, writer: Writer | RemoteLedger) -> Reply:
+    return writer.submit([parse(body)])[0] if isinstance(writer, Writer) else next(writer.submit([body]))
+
+
+def _with_id(body: bytes) -> bytes:
+    """Makes it safe to send twice. What is not a JSON object stays as it is, for the daemon to say what is wrong."""
+    try:
+        fields = msgspec.json.decode(body.removeprefix(BOM_UTF8), type=dict[str, msgspec.Raw])
+    except (msgspec.DecodeError, RecursionError, UnicodeError):
+        return body
+    if bytes(fields.get("request_id", b"null")) != b"null":
+        return body
+    return msgspec.json.encode({**fields, "request_id": os.urandom(16).hex()})
 
 
 def _too_large(body: bytes) -> Reply | None:

@@ -1,12 +1,14 @@
 """The options that many commands share, and the ledger that they name."""
 
 import os
+import re
+import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from projections.model.errors import Malformed, quoted
+from projections.model.errors import Malformed
 
 if TYPE_CHECKING:
     from ledger.cli.ledgers import Ledger
@@ -27,7 +29,7 @@ def options(*decorators: Callable[[Any], Any]) -> Callable[[F], F]:
 
 def _remember(context: click.Context, parameter: click.Parameter, value: object) -> None:
     # All contexts share `meta`, so these work before a command's name as well as after it.
-    if value is not None and value is not False:
+    if value is not None and value is not False and value != ():
         context.meta[f"resledger.{parameter.name}"] = value
 
 
@@ -40,12 +42,22 @@ def _given(name: str) -> Any:
 
 
 store_options = options(
-    _shared("--store", metavar="PATH", help="The ledger. [env: RESLEDGER_STORE; default: in your state directory]"),
+    _shared(
+        "--store",
+        metavar="STORE",
+        help="A file or a postgresql:// URL. [env: RESLEDGER_STORE; default: in your state directory]",
+    ),
     _shared("--json", is_flag=True, help="Print JSON."),
 )
 ledger_options = options(
     store_options,
-    _shared("--url", metavar="URL", help="A daemon to use instead. [env: RESLEDGER_URL, RESLEDGER_TOKEN]"),
+    _shared(
+        "--url",
+        metavar="URL",
+        multiple=True,
+        help="A daemon to use instead; or several, with commas. [env: RESLEDGER_URL, RESLEDGER_TOKEN]",
+    ),
+    _shared("--ca-file", metavar="FILE", help="The certificates to trust for https. [env: RESLEDGER_CA_FILE]"),
 )
 request_options = options(
     _shared("--dry-run", is_flag=True, help="Say what would happen, and record nothing."),
@@ -111,12 +123,32 @@ def store_name() -> str:
     if _given("store") == "":
         raise Malformed("--store is empty")
     if store := _given("store") or os.environ.get("RESLEDGER_STORE"):
-        if "://" in store and not store.startswith(("postgresql://", "postgres://")):
-            raise Malformed(f"a store is a file path or a postgresql:// URL, not {quoted(store.partition('//')[0])}")
-        return str(store)
+        return _checked_store(store)
     from platformdirs import user_state_path
 
     return str(user_state_path("resledger") / "ledger.db")
+
+
+def _checked_store(store: str) -> str:
+    """What is nearly a URL may hold a password, so it is neither repeated nor taken for a file's name."""
+    from ledger.store.postgres_url import is_postgres
+
+    if is_postgres(store.strip()):
+        _hide_from_process_list(store)
+        return store.strip()
+    if "://" in store or re.match(r"\s*postgres(ql)?:", store, re.IGNORECASE) or re.search(r"\bpassword\s*=", store):
+        raise Malformed("a store is a file path, or a URL that starts with postgresql://")
+    return store
+
+
+def _hide_from_process_list(url: str) -> None:
+    if any(url in argument for argument in sys.argv):
+        from ledger.store.database import shown
+
+        name = shown(url.strip())
+        from setproctitle import setproctitle
+
+        setproctitle(" ".join(argument.replace(url, name) for argument in sys.argv))
 
 
 def daemon_url() -> str | None:
@@ -124,7 +156,7 @@ def daemon_url() -> str | None:
     if _given("url") is not None and _given("store") is not None:
         raise Malformed("give --store or --url, not both")
     if _given("url") is not None or _given("store") is not None:
-        return str(_given("url")) if _given("url") is not None else None
+        return ",".join(_given("url")) if _given("url") is not None else None
     return os.environ.get("RESLEDGER_URL") or None
 
 
@@ -137,7 +169,8 @@ def open_ledger() -> "Ledger":
     if ledger is None:
         url = daemon_url()
         token = os.environ.get("RESLEDGER_TOKEN")
-        ledger = LocalLedger(store_name()) if url is None else RemoteLedger(url, token=token)
+        ca_file = _given("ca_file") or os.environ.get("RESLEDGER_CA_FILE") or None
+        ledger = LocalLedger(store_name()) if url is None else RemoteLedger.at(url, token, ca_file)
         context.meta["resledger.ledger"] = ledger
         context.call_on_close(ledger.close)
     return ledger

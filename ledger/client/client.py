@@ -1,7 +1,8 @@
 """Speaks HTTP to a daemon. A refusal is a reply; only a failure to get an answer raises."""
 
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from os import PathLike
 from typing import Any, Self, TypeVar
 
 import msgspec
@@ -12,24 +13,38 @@ from ledger.api.codes import Code
 from ledger.api.queries import Query
 from ledger.api.replies import LedgerError, Reply
 from ledger.api.requests import Request, Transaction
-from ledger.client.connection import Connection
+from ledger.client.connection import RETRY_S, Connection
+from ledger.client.daemons import Daemons
 from projections.model import exact_json
 
 A = TypeVar("A")
 
 
 class Client:
-    """Safe to share between threads."""
+    """Safe to share between threads. A read sees every write that this client has had an answer to.
+
+    `url` names one daemon or several, as a list or with commas. The token goes only to those. `ca_file` holds the
+    certificates to trust in place of the system's. A call is tried again for up to `retry_s` while no daemon can
+    take it, and each try waits up to `timeout_s` for its answer.
+    """
 
     def __init__(
-        self, url: str = f"http://{routes.DEFAULT_LISTEN}", *, token: str | None = None, timeout_s: float = 60.0
+        self,
+        url: str | Sequence[str] = f"http://{routes.DEFAULT_LISTEN}",
+        *,
+        token: str | None = None,
+        ca_file: str | PathLike[str] | None = None,
+        timeout_s: float = 60.0,
+        retry_s: float = RETRY_S,
     ) -> None:
-        self._connection = Connection(url, token=token, timeout_s=timeout_s)
+        daemons = Daemons(url, token=token, ca_file=ca_file, timeout_s=timeout_s)
+        self._connection = Connection(daemons, retry_s)
 
     def submit(self, request: Request | Transaction | Mapping[str, Any]) -> Reply:
         """Sends a request or a transaction, and gives it a `request_id` if it has none.
 
-        `LedgerError` means that the outcome is not known. To send it again safely, give your own id.
+        The id makes the client's own retries safe. `LedgerError` means that they ran out, and the outcome is not
+        known: to send it again later, give your own id.
         """
         if isinstance(request, Mapping):
             request = {**request, "request_id": request.get("request_id") or uuid.uuid4().hex}

@@ -1,68 +1,131 @@
-"""One daemon's HTTP interface, as bytes out and typed replies back."""
+"""Calls that outlast a change of leader: bytes out, and typed replies back.
 
-from collections.abc import Mapping
+Whatever is posted here may arrive twice. So a request must carry its `request_id`; an observation that is
+recorded again changes nothing.
+"""
+
+import random
+import threading
+import time
 from decimal import Decimal
 from typing import Any, TypeVar
 from urllib.parse import quote, urlencode
 
 import msgspec
-import urllib3
 
+from ledger.api import routes
 from ledger.api.codes import Code, http_status
 from ledger.api.queries import Query
 from ledger.api.replies import LedgerError, Reply
+from ledger.client.daemons import Call, Daemons, Response, Unanswered
 
 A = TypeVar("A")
 
-_CONNECT_TIMEOUT_S = 5.0
+# Twice the time that a failover may take.
+RETRY_S = 20.0
+_FIRST_PAUSE_S = 0.05
+_LONGEST_PAUSE_S = 0.5
+_MAX_REDIRECTS = 3
 
 
 class Connection:
-    def __init__(
-        self, url: str, *, token: str | None = None, timeout_s: float = 60.0, headers: Mapping[str, str] = {}
-    ) -> None:
-        try:
-            parts = urllib3.util.parse_url(url if "://" in url else f"http://{url}")
-        except urllib3.exceptions.LocationParseError:
-            parts = urllib3.util.Url()
-        if parts.scheme not in ("http", "https") or not parts.host or parts.auth:
-            raise LedgerError(Code.MALFORMED, "A daemon's address looks like http://127.0.0.1:7050.")
-        self._url = parts.url.rstrip("/")
-        self._headers = {**headers, **({"authorization": f"Bearer {token}"} if token else {})}
-        timeout = urllib3.Timeout(connect=min(timeout_s, _CONNECT_TIMEOUT_S), read=timeout_s)
-        self._pool = urllib3.PoolManager(maxsize=64, timeout=timeout, retries=False)
+    def __init__(self, daemons: Daemons, retry_s: float = RETRY_S, *, follow_redirects: bool = True) -> None:
+        self._daemons = daemons
+        self._retry_s = retry_s
+        self._follow_redirects = follow_redirects
+        # Where the last call of each method succeeded.
+        self._last: dict[str, str] = {}
+        self._written = 0
+        self._noting = threading.Lock()
 
     def post(self, path: str, body: bytes, content_type: str) -> Reply:
-        _, data = self._exchange("POST", path, body, {"content-type": content_type})
-        reply = self._decode(data, Reply)
+        call = Call("POST", path, {"content-type": content_type}, body, slow=path != routes.REQUESTS)
+        reply = _decode(self._exchange(call), Reply)
         if http_status(reply.code) >= 500:
-            raise LedgerError(reply.code or Code.INTERNAL, reply.message or "")
+            raise _error(reply)
+        with self._noting:
+            self._written = max(self._written, reply.position or 0)
         return reply
 
     def ask(self, query: Query[A]) -> A:
-        status, data = self._exchange("GET", address_of(query), None, {})
-        if status != 200:
-            reply = self._decode(data, Reply)
-            raise LedgerError(reply.code or Code.INTERNAL, reply.message or "")
-        answer: A = self._decode(data, query.answer)
+        headers = {routes.MIN_POSITION_HEADER: str(self._written)} if self._written else {}
+        response = self._exchange(Call("GET", address_of(query), headers))
+        if response.status != 200:
+            raise _error(_decode(response, Reply))
+        answer: A = _decode(response, query.answer)
         return answer
 
-    def _exchange(self, method: str, path: str, body: bytes | None, headers: dict[str, str]) -> tuple[int, bytes]:
-        try:
-            response = self._pool.request(method, self._url + path, body=body, headers=self._headers | headers)
-        except urllib3.exceptions.HTTPError as error:
-            cause = error.__cause__ or error
-            raise LedgerError(Code.UNAVAILABLE, f"No answer from the daemon at {self._url}: {cause}.") from error
-        return response.status, response.data
+    def _exchange(self, call: Call) -> Response:
+        """Goes round the daemons until one takes the call, or the time for retries is up."""
+        deadline, pause_s = time.monotonic() + self._retry_s, _FIRST_PAUSE_S
+        while True:
+            problems: list[LedgerError] = []
+            wait_s = pause_s
+            for address in self._in_order(call.method):
+                try:
+                    response = self._follow(address, call)
+                except Unanswered as error:
+                    problems.append(error)
+                    continue
+                if not _passing(response):
+                    self._last[call.method] = response.address
+                    return response
+                # What a daemon says tells more than another's silence.
+                problems.insert(0, _error(_decode(response, Reply)) if response.ours else _from_proxy(response))
+                wait_s = max(wait_s, response.retry_after_s)
+            self._last.pop(call.method, None)
+            # Where no daemon was ever there, the address is more likely wrong than a restart under way.
+            if not self._daemons.reached or time.monotonic() + wait_s > deadline:
+                raise LedgerError(problems[0].code, " ".join(dict.fromkeys(each.message for each in problems)))
+            time.sleep(wait_s + random.uniform(0, pause_s))
+            pause_s = min(2 * pause_s, _LONGEST_PAUSE_S)
 
-    def _decode(self, data: bytes, wanted: type[A]) -> A:
-        try:
-            return msgspec.json.Decoder(wanted, float_hook=Decimal).decode(data)
-        except msgspec.DecodeError as error:
-            raise LedgerError(Code.UNAVAILABLE, f"{self._url} does not answer as resledger does: {error}.") from error
+    def _in_order(self, method: str) -> list[str]:
+        last = self._last.get(method)
+        return list(dict.fromkeys([last, *self._daemons.addresses] if last else self._daemons.addresses))
+
+    def _follow(self, address: str, call: Call) -> Response:
+        for _ in range(1 + _MAX_REDIRECTS):
+            response = self._daemons.send(address, call)
+            if response.status == 401 and self._daemons.withholds_token_from(address):
+                raise LedgerError(
+                    Code.UNAUTHENTICATED,
+                    f"The leader is {address}, and the token goes only to the addresses given. Add that one.",
+                )
+            if response.status != 307:
+                return response
+            reply = _decode(response, Reply)
+            if not self._follow_redirects:
+                raise _error(reply)
+            address = self._daemons.redirected(address, reply.leader or "")
+        raise Unanswered("The daemons do not agree on which of them leads.")
 
     def close(self) -> None:
-        self._pool.clear()
+        self._daemons.close()
+
+
+def _passing(response: Response) -> bool:
+    """Whether the same call may well succeed a little later, or at another daemon."""
+    if not response.ours:
+        return response.status in (502, 503, 504)
+    return response.status == 503 and _decode(response, Reply).code != Code.DAMAGED
+
+
+def _from_proxy(response: Response) -> LedgerError:
+    return Unanswered(f"{response.address} answered with status {response.status}.")
+
+
+def _error(reply: Reply) -> LedgerError:
+    return LedgerError(reply.code or Code.INTERNAL, reply.message or "")
+
+
+def _decode(response: Response, wanted: type[A]) -> A:
+    try:
+        return msgspec.json.Decoder(wanted, float_hook=Decimal).decode(response.data)
+    except msgspec.DecodeError as error:
+        raise LedgerError(
+            Code.UNAVAILABLE, f"{response.address} does not answer as resledger does: {error}."
+        ) from error
 
 
 def address_of(query: Query[Any]) -> str:

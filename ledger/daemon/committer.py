@@ -13,6 +13,7 @@ import structlog
 
 from ledger.api.codes import Code
 from ledger.api.replies import LedgerError, Reply, failure
+from ledger.daemon.leadership import Leadership, NotLeader
 from ledger.daemon.metrics import Metrics
 from ledger.rules.commands import Command
 from ledger.rules.draft import Refusal
@@ -30,9 +31,10 @@ log = structlog.get_logger()
 
 
 class Committer:
-    def __init__(self, writer: Writer, metrics: Metrics) -> None:
+    def __init__(self, writer: Writer, metrics: Metrics, leadership: Leadership | None = None) -> None:
         self.writer = writer
         self._metrics = metrics
+        self._leadership = leadership
         self._loop = asyncio.get_running_loop()
         self._queue: list[tuple[Command, asyncio.Future[Reply]]] = []
         self._observing = asyncio.Lock()
@@ -78,13 +80,19 @@ class Committer:
     def _write(self, write: Callable[[], T]) -> T:
         if self.halted is not None:
             raise LedgerError(Code.UNAVAILABLE, self.halted)
+        if self._leadership is not None:
+            self._leadership.require()
         position = self.writer.state.position
         try:
             result = write()
+            if self._leadership is not None and self.writer.state.position == position:
+                self._leadership.confirm()
         except BrokenInvariant as error:
             log.exception("writes_halted")
             self._metrics.writable = False
             self.halted = f"Writes have stopped at a broken invariant ({error}). Restart, and run `verify`."
+            if self._leadership is not None:
+                self._leadership.retire(self.halted)
             raise LedgerError(Code.UNAVAILABLE, self.halted) from error
         except LedgerError as error:
             if self._metrics.writable:
@@ -107,6 +115,8 @@ class Committer:
                     await asyncio.sleep(0)
             except Refusal as refusal:
                 return refusal.reply()
+            except NotLeader as error:
+                return error.reply
             return self.writer.observed(observation)
 
     async def _take_snapshot(self) -> None:

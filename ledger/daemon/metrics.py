@@ -9,13 +9,15 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from ledger.api.replies import LedgerError
+from ledger.daemon.leadership import Leadership
 from ledger.rules.findings import FINDING_CODES
 from ledger.writer.writer import Writer
 
 
 class Metrics(Collector):
-    def __init__(self, writer: Writer) -> None:
+    def __init__(self, writer: Writer, leadership: Leadership | None = None) -> None:
         self._writer = writer
+        self._leadership = leadership
         self._registry = CollectorRegistry()
         # By code; None counts the successes.
         self.replies: Counter[str | None] = Counter()
@@ -35,11 +37,14 @@ class Metrics(Collector):
     def collect(self) -> Iterator[Metric]:
         journal, state = self._writer.journal, self._writer.state
         ahead_s = max(0.0, (state.time - self._writer.clock()).total_seconds()) if state.time else 0.0
+        shared = self._leadership
         for name, about, value in (
             ("position", "The position of the last entry.", state.position),
             ("snapshot_position", "The position of the last snapshot.", journal.snapshot_position),
             ("allocations", "Live allocations.", len(state.allocations)),
             ("writable", "1 unless the last commit failed.", self.writable),
+            ("leader", "1 while this daemon is the one that writes.", shared is None or shared.leading),
+            ("store_reachable", "0 while this daemon cannot follow the log.", shared is None or not shared.problem),
             ("time_ahead_seconds", "How far the log's time is held ahead of the clock.", ahead_s),
         ):
             yield GaugeMetricFamily(f"resledger_{name}", about, value)

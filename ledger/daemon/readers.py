@@ -10,14 +10,17 @@ import multiprocessing
 import os
 import signal
 import threading
+import time
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 from contextlib import closing
 from datetime import datetime
 from typing import Any
 
+from ledger.api import routes
 from ledger.api.codes import Code
 from ledger.api.queries import Query
 from ledger.api.replies import LedgerError
+from ledger.daemon.leadership import Leadership
 from ledger.queries.catalog import answer, is_quick
 from ledger.queries.history import History
 from ledger.store.log import Log
@@ -26,19 +29,40 @@ from projections.model import exact_json
 
 WORKERS = 2
 MAX_QUERIES_AT_ONCE = 32
+POSITION_WAIT_S = 2.0
 _WORKER_NICENESS = 10
 
 
 class Readers:
-    def __init__(self, store: str, writer: Writer) -> None:
+    def __init__(self, store: str, writer: Writer, leadership: Leadership | None = None) -> None:
         self._store = store
         self._writer = writer
+        self._leadership = leadership
         self._pool: ProcessPoolExecutor | None = None
         self._running = 0
+
+    def check_fresh(self) -> None:
+        """Raises while the daemon cannot follow the log."""
+        if self._leadership is not None and self._leadership.problem is not None:
+            raise LedgerError(Code.UNAVAILABLE, self._leadership.problem)
+
+    async def reach(self, wanted: str) -> None:
+        """Returns once the state has the position that a caller's header asks for."""
+        if not (wanted.isascii() and wanted.isdigit() and len(wanted) <= 19):
+            raise LedgerError(Code.MALFORMED, f"The header {routes.MIN_POSITION_HEADER} takes a position.")
+        deadline = time.monotonic() + POSITION_WAIT_S
+        while (position := self._writer.state.position) < int(wanted):
+            if self._leadership is None or self._leadership.problem is not None or time.monotonic() > deadline:
+                raise LedgerError(Code.UNAVAILABLE, f"This daemon's log ends at {position}, before {int(wanted)}.")
+            await self._leadership.refresh()
+            if self._writer.state.position < int(wanted):
+                await asyncio.sleep(0.05)
 
     async def ask(self, query: Query[Any]) -> bytes:
         """The answer's JSON."""
         writer = self._writer
+        if self._leadership is not None:
+            await self._leadership.refresh()
         if is_quick(query, writer.state):
             return exact_json.encode(answer(History(writer.journal.log, writer.clock(), writer.state), query))
         if self._running >= MAX_QUERIES_AT_ONCE:

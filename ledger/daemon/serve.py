@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import ipaddress
 import os
 import secrets
 import signal
@@ -9,28 +10,38 @@ import socket
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
-from pathlib import Path
+from functools import partial
+from typing import TYPE_CHECKING
 
 import structlog
 import uvicorn
 import uvloop
 
+from ledger.api.codes import Code
+from ledger.api.replies import LedgerError
 from ledger.daemon.committer import Committer
 from ledger.daemon.endpoints import Services
 from ledger.daemon.followers import follow
 from ledger.daemon.http import build_app
+from ledger.daemon.leadership import Leadership
 from ledger.daemon.listening import BACKLOG, Listening
 from ledger.daemon.logs import configure_logging
 from ledger.daemon.metrics import Metrics
 from ledger.daemon.readers import Readers
 from ledger.sources.follower import Follower
+from ledger.store.database import Lock, open_lock, open_shared
 from ledger.store.errors import unavailable
-from ledger.store.lock import Holder, StoreLock
+from ledger.store.lock import Holder
 from ledger.store.log import Log
+from ledger.store.postgres_url import is_postgres
 from ledger.writer.journal import Journal
 from ledger.writer.writer import Writer
 
+if TYPE_CHECKING:
+    from ledger.store.postgres_writer import PostgresWriter
+
 LOCK_WAIT_S = 5.0
+JOIN_WAIT_S = 15.0
 SHUTDOWN_WAIT_S = 5
 REPORT_INTERVAL_S = 60.0
 
@@ -40,20 +51,53 @@ log = structlog.get_logger()
 def serve(store: str, listening: Listening, followers: Sequence[Follower] = ()) -> None:
     configure_logging()
     with ExitStack() as stack:
-        lock = stack.enter_context(closing(StoreLock(Path(store))))
-        _acquire(lock, store)
+        shared = stack.enter_context(closing(open_shared(store))) if is_postgres(store) else None
+        lock = shared or stack.enter_context(closing(open_lock(store)))
+        if shared is None:
+            _acquire(lock, store)
         listener = stack.enter_context(listening.bind())
+        url = _advertised(listening, listener) if shared else listening.url(listener)
+        own = Holder(os.getpid(), url, secrets.token_urlsafe(), listening.certificate())
         gc.disable()
-        writer = Writer(Journal(stack.enter_context(closing(Log.open(store, write=True)))))
+        writer = Writer(Journal(_join(shared) if shared else stack.enter_context(closing(Log.open(store, write=True)))))
+        if shared:
+            # Read now, since after a failover every client's retry waits for them.
+            _ = writer.request_ids
+        else:
+            lock.announce(own)
         # What was replayed lives long and has no cycles. Searching it for them would pause writes.
         gc.freeze()
         gc.set_threshold(20_000, 20, 100)
         gc.enable()
-        uvloop.run(_run(store, writer, lock, listening, listener, followers))
+        leadership = Leadership(shared, writer.journal, own) if shared else None
+        uvloop.run(_run(store, writer, leadership, own, listening, listener, followers))
     log.info("stopped")
 
 
-def _acquire(lock: StoreLock, store: str) -> None:
+def _advertised(listening: Listening, listener: socket.socket) -> str:
+    if listening.advertise is None and ipaddress.ip_address(listener.getsockname()[0]).is_unspecified:
+        raise LedgerError(
+            Code.MALFORMED,
+            f"With --listen {listening.listen}, give --advertise URL: other daemons send writers to that address.",
+        )
+    return listening.advertise or listening.url(listener)
+
+
+def _join(database: "PostgresWriter") -> Log:
+    """Of several daemons that start on an empty database, one creates the ledger."""
+    joined = Log(database)
+    deadline = time.monotonic() + JOIN_WAIT_S
+    while database.last_position() is None:
+        if database.try_acquire():
+            joined.create()
+        elif time.monotonic() > deadline:
+            raise unavailable(f"Another process is filling {database.name}. Start the daemon when it has finished.")
+        else:
+            time.sleep(0.05)
+    return joined
+
+
+def _acquire(lock: Lock, store: str) -> None:
     deadline = time.monotonic() + LOCK_WAIT_S
     while not lock.try_acquire():
         if holder := lock.holder():
@@ -78,13 +122,15 @@ class _Server(uvicorn.Server):
 async def _run(
     store: str,
     writer: Writer,
-    lock: StoreLock,
+    leadership: Leadership | None,
+    own: Holder,
     listening: Listening,
     listener: socket.socket,
     followers: Sequence[Follower],
 ) -> None:
-    metrics = Metrics(writer)
-    services = Services(Committer(writer, metrics), Readers(store, writer), metrics, secrets.token_urlsafe())
+    metrics = Metrics(writer, leadership)
+    committer = Committer(writer, metrics, leadership)
+    services = Services(committer, Readers(store, writer, leadership), metrics, own.key or "")
     config = uvicorn.Config(
         build_app(services, listening),
         http="httptools",
@@ -101,15 +147,19 @@ async def _run(
         **listening.tls_settings(),
     )
     server = _Server(config)
+    if leadership is not None:
+        await leadership.take_turn()
     url = listening.url(listener)
-    lock.announce(Holder(os.getpid(), url, services.owner_key, listening.certificate()))
     log.info("listening", url=url, store=writer.journal.log.database.name, position=writer.state.position)
 
     def stop_on_failure(task: asyncio.Task[None]) -> None:
         if not task.cancelled() and task.exception():
             server.stop()
 
-    tasks = [asyncio.create_task(_report(writer)), asyncio.create_task(follow(services.committer, followers))]
+    duties = partial(follow, committer, followers)
+    tasks = [
+        asyncio.create_task(each) for each in (_report(writer), leadership.run(duties) if leadership else duties())
+    ]
     for task in tasks:
         task.add_done_callback(stop_on_failure)
     try:

@@ -21,6 +21,14 @@ class Holder(msgspec.Struct, frozen=True, omit_defaults=True):
     # With TLS, the daemon's own, as PEM text.
     certificate: str | None = None
 
+    @staticmethod
+    def of_daemon(announced: bytes) -> "Holder | None":
+        try:
+            holder = msgspec.json.decode(announced, type=Holder)
+        except msgspec.DecodeError:
+            return None
+        return holder if holder.url else None
+
 
 class StoreLock:
     def __init__(self, store: Path) -> None:
@@ -41,6 +49,9 @@ class StoreLock:
         os.ftruncate(self._descriptor, 0)
         return True
 
+    def held(self) -> bool:
+        return True
+
     def announce(self, holder: Holder) -> None:
         try:
             os.pwrite(self._descriptor, msgspec.json.encode(holder), 0)
@@ -48,11 +59,7 @@ class StoreLock:
             raise unavailable(f"Cannot write {self._path}: {error}.") from error
 
     def holder(self) -> Holder | None:
-        """The daemon that holds the lock. None for a command, or a daemon that is still starting."""
-        try:
-            return msgspec.json.decode(os.pread(self._descriptor, 65_536, 0), type=Holder)
-        except msgspec.DecodeError:
-            return None
+        return Holder.of_daemon(os.pread(self._descriptor, 65_536, 0))
 
     def close(self) -> None:
         os.close(self._descriptor)

@@ -6,12 +6,11 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from ledger.store.database import STREAM, TOPIC, Row
+from ledger.store.database import SCHEMA_VERSION, STREAM, TOPIC, Row
 from ledger.store.errors import unavailable
 
 # "RLDG", where `file` and other SQLite tools look for it.
 APPLICATION_ID = 0x524C4447
-SCHEMA_VERSION = 1
 
 
 class SqliteReader:

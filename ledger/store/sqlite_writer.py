@@ -8,9 +8,9 @@ from pathlib import Path
 from eventsourcing.persistence import PersistenceError, StoredEvent
 from eventsourcing.sqlite import SQLiteAggregateRecorder, SQLiteConnection, SQLiteConnectionPool, SQLiteDatastore
 
-from ledger.store.database import STREAM, TOPIC, Row
+from ledger.store.database import SCHEMA_VERSION, STREAM, TOPIC, Row
 from ledger.store.errors import unavailable
-from ledger.store.sqlite import APPLICATION_ID, SCHEMA_VERSION, SqliteReader
+from ledger.store.sqlite import APPLICATION_ID, SqliteReader
 
 _SNAPSHOTS = (
     "CREATE TABLE IF NOT EXISTS snapshots (position INTEGER, part INTEGER, data BLOB, PRIMARY KEY (position, part))"

@@ -6,10 +6,10 @@ Nothing here waits or yields, so no reader on the same thread ever sees an entry
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
+from ledger.api.codes import Code
 from ledger.api.replies import LedgerError
 from ledger.store import codec, snapshots
 from ledger.store.database import Row
-from ledger.store.errors import unavailable
 from ledger.store.log import HASH_BYTES, Link, Log, seal
 from ledger.store.replay import latest_snapshot, replay
 from projections.model.events import Entry
@@ -18,6 +18,17 @@ from projections.model.events import Entry
 # costs about as much as loading a snapshot and snapshots take less disk than the log.
 SNAPSHOT_MIN_BYTES = 2**20
 SNAPSHOT_GROWTH = 2
+
+
+class Diverged(LedgerError):
+    """The store has lost or replaced entries that were read from it."""
+
+    def __init__(self, position: int) -> None:
+        super().__init__(
+            Code.UNAVAILABLE,
+            f"The log no longer holds entry {position} as it was written, as after a restore or the promotion of a "
+            "standby that was behind. Restart to reread it.",
+        )
 
 
 class Journal:
@@ -40,17 +51,18 @@ class Journal:
                 with suppress(LedgerError):
                     log.database.save_snapshot(position, ())
 
-    def catch_up(self) -> None:
+    def catch_up(self, max_entries: int | None = None) -> None:
         """Applies what the log has beyond the state: another writer's entries, or an unclear commit's."""
         start, head = self.head.position, self.log.head()
         if head < start or self.log.link(start) != self.head:
-            raise unavailable(f"The log no longer holds entry {start} as it was written. Restart to reread it.")
+            raise Diverged(start)
+        if max_entries is not None:
+            head = min(head, start + max_entries)
         savepoint = self.state.savepoint()
         try:
             size_bytes = replay(self.log, self.state, head)
             link = self.log.link(head)
-            for position, entry in self.log.entries(start, head) if self.listeners else ():
-                self._tell(position, entry)
+            found = list(self.log.entries(start, head)) if self.listeners else []
         except BaseException:
             self.state.rollback(savepoint)
             raise
@@ -58,6 +70,8 @@ class Journal:
             self.state.settle()
         self.head, self._unsure = link, False
         self._tail_bytes += size_bytes
+        for position, entry in found:
+            self._tell(position, entry)
 
     @contextmanager
     def batch(self) -> Iterator[None]:
