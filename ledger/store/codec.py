@@ -5,15 +5,16 @@ A resource or attribute list is a nested msgpack document, so that equal bytes a
 """
 
 from collections.abc import Callable
+from datetime import datetime
 from functools import lru_cache
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args
 
 import msgpack
 import msgspec
 
 from projections.model.amounts import Items, Ranges, VolumeDetails
 from projections.model.attributes import Attribute, Attributes
-from projections.model.events import Entry
+from projections.model.events import Entry, Event, Origin
 from projections.model.exact_json import Json
 from projections.model.kinds import Kind
 from projections.model.resources import Resource, Resources
@@ -67,27 +68,30 @@ def _pack_resources(resources: Resources) -> bytes:
 
 
 @lru_cache(maxsize=4096)
-def _shared_kind(kind: Kind) -> Kind:
+def _shared_kind(name: str, fields: bytes) -> Kind:
     """Tables find a key fastest when it is the very object that they hold."""
-    return kind
+    return msgspec.convert({"name": name, **(msgspec.msgpack.decode(fields) or {})}, Kind)
 
 
 def _unpack_resource(name: str, value: Any, fields: Any = None, details: Any = None) -> Resource:
-    kind = _shared_kind(msgspec.convert({"name": name, **(fields or {})}, Kind))
-    if kind.type == "SCALAR":
-        amount = msgspec.convert(value, int)
-        return Resource(kind, amount, msgspec.convert(details, VolumeDetails | None))
-    return Resource(kind, Ranges.of(value) if kind.type == "RANGES" else Items(frozenset(value)))
+    kind = _shared_kind(name, encode(fields))
+    if kind.type != "SCALAR":
+        return Resource(kind, Ranges.of(value) if kind.type == "RANGES" else Items(frozenset(value)))
+    if type(value) is not int:
+        raise TypeError(f"the amount of {name} is not an integer")
+    return Resource(kind, value, details and msgspec.convert(details, VolumeDetails))
 
 
 def _unpack_resources(data: bytes) -> Resources:
-    return Resources(_unpack_resource(*row) for row in _unpack(data))
+    return Resources([_unpack_resource(*row) for row in _unpack(data)])
 
 
+@lru_cache(maxsize=1024)
 def _pack_attributes(attributes: Attributes) -> bytes:
     return _pack([[each.name, each.value, *filter(None, [each.spelling])] for each in attributes])
 
 
+@lru_cache(maxsize=1024)
 def _unpack_attributes(data: bytes) -> Attributes:
     return Attributes(
         Attribute(name, Ranges.of(value) if isinstance(value, tuple) else value, *spelling)
@@ -126,3 +130,25 @@ def decoder(wanted: type[T]) -> Callable[[bytes], T]:
 
 
 decode_entry = decoder(Entry)
+EVENT_TAGS = frozenset(event.__struct_config__.tag for event in get_args(Event))
+
+
+class _EventHeading(msgspec.Struct, gc=False):
+    type: str
+    agent: str | None = None
+
+
+class Heading(msgspec.Struct, array_like=True, tag=FORMAT_VERSION, gc=False):
+    """An `Entry` without the contents of its events, at a third of the cost, to see whether it matters."""
+
+    time: datetime
+    recorded_at: msgspec.Raw
+    events: list[_EventHeading]
+    principal: str | None = None
+    request_id: str | None = None
+    fingerprint: bytes | None = None
+    reason: str | None = None
+    origin: Origin | None = None
+
+
+decode_heading = decoder(Heading)

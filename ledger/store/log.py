@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import msgspec
 
+from ledger.api.replies import LedgerError
 from ledger.store import codec
 from ledger.store.database import Database, Row, open_database
 from ledger.store.errors import Damaged, unavailable
@@ -53,11 +54,22 @@ def decode(position: int, data: bytes) -> Entry:
     try:
         return codec.decode_entry(data[HASH_BYTES:])
     except codec.DECODE_ERRORS as error:
-        # Its hash is good, so these are the bytes that were written.
-        raise unavailable(
-            f"Entry {position} has a format version, event or field that this resledger does not know "
-            f"({error}). Upgrade to read it."
-        ) from error
+        raise _too_new(position, error) from error
+
+
+def skim(position: int, data: bytes) -> codec.Heading:
+    try:
+        return codec.decode_heading(data[HASH_BYTES:])
+    except codec.DECODE_ERRORS as error:
+        raise _too_new(position, error) from error
+
+
+def _too_new(position: int, error: Exception) -> LedgerError:
+    """Its hash is good, so these are the bytes that were written."""
+    return unavailable(
+        f"Entry {position} has a format version, event or field that this resledger does not know "
+        f"({error}). Upgrade to read it."
+    )
 
 
 class Log:

@@ -1,8 +1,9 @@
 """Rebuilds the state at any position, from the latest good snapshot before it and the entries since."""
 
 from ledger.store import snapshots
+from ledger.store.codec import EVENT_TAGS
 from ledger.store.errors import Damaged
-from ledger.store.log import Log, decode
+from ledger.store.log import Log, decode, skim
 from projections.fold import apply_entry, apply_event, begin_entry
 from projections.model.errors import BrokenInvariant
 from projections.model.events import agent_of
@@ -27,15 +28,22 @@ def replay(log: Log, state: State, until: int, only: str | None = None) -> int:
     size_bytes = 0
     for position, data in log.rows(state.position, until):
         size_bytes += len(data)
-        entry = decode(position, data)
         try:
             if only is None:
-                apply_entry(state, entry)
-                continue
-            begin_entry(state, entry.time, entry.origin)
-            for event in entry.events:
-                if agent_of(event) in (None, only):
-                    apply_event(state, event, entry.origin)
+                apply_entry(state, decode(position, data))
+            else:
+                _apply_part(state, position, data, only)
         except BrokenInvariant as error:
             raise Damaged(position, f"it cannot follow the entries before it ({error})") from error
     return size_bytes
+
+
+def _apply_part(state: State, position: int, data: bytes, only: str) -> None:
+    heading = skim(position, data)
+    begin_entry(state, heading.time, heading.origin)
+    for about in heading.events:
+        if about.agent is None or about.agent == only or about.type not in EVENT_TAGS:
+            for event in decode(position, data).events:
+                if agent_of(event) in (None, only):
+                    apply_event(state, event, heading.origin)
+            return

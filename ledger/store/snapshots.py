@@ -1,15 +1,16 @@
 """Snapshots: a cache of the state at a position, never a source of truth.
 
-Part 0 holds what is cluster-wide, and agents are spread over the others, so one agent loads without the rest.
+Agents are spread over many parts, so one loads without the rest, and the last part holds what is cluster-wide.
 Each part's checksum covers the projection version, the position and that entry's hash. One that fails is
 passed over.
 """
 
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from datetime import datetime
 from hashlib import sha256
+from typing import TypeVar
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -21,10 +22,14 @@ from projections.levels import Gauge, Level, Levels
 from projections.quotas import set_quota
 from projections.state import NOBODY, Agent, Allocation, Finding, Framework, Gap, Limits, Source, State
 
+K = TypeVar("K")
+V = TypeVar("V")
+
 # Raise it with any change to the state's records or to what the fold makes of an event.
 PROJECTION_VERSION = 1
 
 _AGENT_PARTS = 64
+_CLUSTER_PART = _AGENT_PARTS
 
 
 class _Cluster(Struct):
@@ -50,35 +55,57 @@ _decode_agents = codec.decoder(_Agents)
 
 
 def _part_of(agent: str) -> int:
-    return 1 + zlib.crc32(agent.encode()) % _AGENT_PARTS
+    return zlib.crc32(agent.encode()) % _AGENT_PARTS
 
 
 def capture(state: State) -> list[bytes]:
-    """The quick step, for which the state must hold still."""
+    return list(capture_in_steps(state))
+
+
+def capture_in_steps(state: State) -> Iterator[bytes]:
+    """Copies the state's tables at once. Each part is encoded when it is asked for, so writes can go on between."""
     groups = [_Agents([], [], []) for _ in range(_AGENT_PARTS)]
     for agent in state.agents.values():
-        group = groups[_part_of(agent.id) - 1]
-        group.agents.append(replace(agent, allocations={}))
+        group = groups[_part_of(agent.id)]
+        attachments, limits = _copied(agent.attachments), _copied(agent.limits)
+        group.agents.append(
+            replace(agent, allocations={}, made=agent.made.copy(), attachments=attachments, limits=limits)
+        )
         group.allocations += agent.allocations.values()
     for name, findings in state.findings.items():
         if name != NOBODY:
-            groups[_part_of(name) - 1].findings += findings.values()
+            groups[_part_of(name)].findings += findings.values()
     cluster = _Cluster(
         state.time,
-        state.frameworks,
+        state.frameworks.copy(),
         {role: quota.limits for role, quota in state.quotas.items()},
-        state.limits,
+        _copied(state.limits),
         list(state.findings.get(NOBODY, {}).values()),
-        state.sources,
-        state.gaps,
-        # As text, since a sum can pass 64 bits.
-        {name: (str(a), str(b), str(c)) for name, (a, b, c) in Gauge(state).levels.items()},
+        state.sources.copy(),
+        state.gaps.copy(),
+        {},
     )
-    return [codec.encode(part) for part in (cluster, *groups)]
+    return _encoded(groups, cluster)
 
 
-def pack(link: Link, captured: Sequence[bytes]) -> list[bytes]:
-    """The slow step, which any thread may do."""
+def _copied(tables: dict[str, dict[K, V]]) -> dict[str, dict[K, V]]:
+    return {name: table.copy() for name, table in tables.items()} if tables else {}
+
+
+def _encoded(groups: list[_Agents], cluster: _Cluster) -> Iterator[bytes]:
+    measured = State()
+    gauge = Gauge(measured)
+    for group in groups:
+        measured.agents = {agent.id: agent for agent in group.agents}
+        gauge.measure(measured.agents)
+        yield codec.encode(group)
+    # As text, since a sum can pass 64 bits.
+    cluster.levels = {name: (str(a), str(b), str(c)) for name, (a, b, c) in gauge.levels.items()}
+    yield codec.encode(cluster)
+
+
+def pack(link: Link, captured: Iterable[bytes]) -> list[bytes]:
+    """Compresses and checksums, which any thread may do."""
     compressed = [zlib.compress(data, 1) for data in captured]
     return [_checksum(link, part, data) + data for part, data in enumerate(compressed)]
 
@@ -96,15 +123,15 @@ def positions(log: Log, at_or_before: int) -> Iterator[int]:
 
 
 def size_bytes(log: Log, position: int) -> int:
-    return sum(len(log.database.snapshot_part(position, part) or b"") for part in range(1 + _AGENT_PARTS))
+    return sum(len(log.database.snapshot_part(position, part) or b"") for part in range(_CLUSTER_PART + 1))
 
 
 def load(log: Log, position: int, only: str | None = None) -> State | None:
     """None where the snapshot is not good. With `only`, holds no agent but that one."""
     try:
         link = log.link(position)
-        cluster = _decode_cluster(_read_part(log, link, 0))
-        parts = range(1, 1 + _AGENT_PARTS) if only is None else [_part_of(only)] if only != NOBODY else []
+        cluster = _decode_cluster(_read_part(log, link, _CLUSTER_PART))
+        parts = range(_AGENT_PARTS) if only is None else [_part_of(only)] if only != NOBODY else []
         groups = [_decode_agents(_read_part(log, link, part)) for part in parts]
     except (LedgerError, zlib.error, *codec.DECODE_ERRORS):
         return None
@@ -133,7 +160,7 @@ def load(log: Log, position: int, only: str | None = None) -> State | None:
 def load_levels(log: Log, position: int) -> Levels | None:
     """The cluster's levels alone, which takes no longer for a larger cluster. None where the snapshot is not good."""
     try:
-        cluster = _decode_cluster(_read_part(log, log.link(position), 0))
+        cluster = _decode_cluster(_read_part(log, log.link(position), _CLUSTER_PART))
     except (LedgerError, zlib.error, *codec.DECODE_ERRORS):
         return None
     return {name: Level(*map(int, level)) for name, level in cluster.levels.items()}

@@ -2,15 +2,16 @@
 
 from collections import OrderedDict
 from datetime import datetime, timedelta
-from hashlib import blake2b
 
 from ledger.api.limits import REQUEST_ID_WINDOW_ENTRIES
-from ledger.store.log import Log
+from ledger.store.log import Log, skim
 from projections.model.events import Entry, RequestRefused
 
 REPEAT_WINDOW = timedelta(minutes=1)
 MAX_REPEATS_RECORDED = 3
 MAX_REFUSALS_REMEMBERED = 1_000
+
+_REFUSED = RequestRefused.__struct_config__.tag
 
 
 def refusal_in(entry: Entry) -> RequestRefused | None:
@@ -23,25 +24,23 @@ class RequestIds:
 
     def __init__(self, log: Log, head: int, window: int = REQUEST_ID_WINDOW_ENTRIES) -> None:
         self._window = window
-        self._positions: dict[bytes, int] = {}
+        # By a 64-bit hash, so that long ids take no more memory than short ones.
+        self._positions: dict[int, int] = {}
         # Two generations, because dropping a whole table costs less than dropping ids one by one.
-        self._older: dict[bytes, int] = {}
-        for position, entry in log.entries(max(0, head - window), head):
-            self.note(position, entry)
-
-    @staticmethod
-    def _key(principal: str | None, request_id: str) -> bytes:
-        # A digest, so that long ids take no more memory than short ones.
-        return blake2b(repr((principal, request_id)).encode(), digest_size=15).digest()
+        self._older: dict[int, int] = {}
+        for position, data in log.rows(max(0, head - window), head):
+            heading = skim(position, data)
+            if heading.request_id is not None and heading.events[0].type != _REFUSED:
+                self._positions[hash((heading.principal, heading.request_id))] = position
 
     def note(self, position: int, entry: Entry) -> None:
         if entry.request_id is not None and refusal_in(entry) is None:
             if len(self._positions) >= self._window:
                 self._older, self._positions = self._positions, {}
-            self._positions[self._key(entry.principal, entry.request_id)] = position
+            self._positions[hash((entry.principal, entry.request_id))] = position
 
     def find(self, principal: str | None, request_id: str, head: int) -> int | None:
-        key = self._key(principal, request_id)
+        key = hash((principal, request_id))
         position = self._positions.get(key) or self._older.get(key)
         return position if position is not None and head - self._window < position <= head else None
 

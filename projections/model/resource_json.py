@@ -152,6 +152,7 @@ def write_resources(resources: Resources) -> tuple[shapes.ResourceJson, ...]:
     return tuple(map(write_resource, resources))
 
 
+@lru_cache(maxsize=8192)
 def write_resource(resource: Resource) -> shapes.ResourceJson:
     kind, value = resource.kind, resource.value
     return shapes.ResourceJson(

@@ -24,7 +24,7 @@ class Resource(Struct, frozen=True):
     @property
     def size(self) -> int:
         """In thousandths; ranges and sets count their members."""
-        return _size(self.value)
+        return self.value if isinstance(self.value, int) else self.value.size
 
     @property
     def amount_text(self) -> str:
@@ -47,13 +47,20 @@ class Resources:
     __slots__ = ("_amounts", "_hash")
 
     def __init__(self, entries: Iterable[Resource] = ()) -> None:
-        grouped: dict[Kind, list[Any]] = {}
+        # The kind decides whether its amount is an int, Ranges, Items or Pieces, which no annotation can say.
+        amounts: dict[Kind, Any] = {}
+        repeats: dict[Kind, list[Any]] = {}
         for entry in entries:
             if entry.value:
-                amount = Pieces.one(entry.size, entry.details) if entry.kind.indivisible else entry.value
-                grouped.setdefault(entry.kind, []).append(amount)
-        # The kind decides whether its amount is an int, Ranges, Items or Pieces, which no annotation can say.
-        self._amounts: dict[Kind, Any] = {kind: _sum(amounts) for kind, amounts in grouped.items()}
+                kind = entry.kind
+                amount = Pieces.one(entry.size, entry.details) if kind.indivisible else entry.value
+                if kind in amounts:
+                    repeats.setdefault(kind, []).append(amount)
+                else:
+                    amounts[kind] = amount
+        for kind, more in repeats.items():
+            amounts[kind] += _sum(more)
+        self._amounts = amounts
         self._hash: int | None = None
 
     def __iter__(self) -> Iterator[Resource]:
@@ -146,7 +153,8 @@ class Resources:
         return self._amounts.keys()
 
     def where(self, keep: Callable[[Kind], bool]) -> "Resources":
-        return _wrap({kind: amount for kind, amount in self._amounts.items() if keep(kind)})
+        amounts = {kind: amount for kind, amount in self._amounts.items() if keep(kind)}
+        return self if len(amounts) == len(self._amounts) else _wrap(amounts) if amounts else NOTHING
 
     def of_kind(self, kind: Kind) -> "Resources":
         return _wrap({kind: self._amounts[kind]} if kind in self._amounts else {})
@@ -158,7 +166,7 @@ class Resources:
         """Thousandths by name, in name order."""
         totals: dict[str, int] = {}
         for kind, amount in self._amounts.items():
-            totals[kind.name] = totals.get(kind.name, 0) + _size(amount)
+            totals[kind.name] = totals.get(kind.name, 0) + (amount if type(amount) is int else amount.size)
         return dict(sorted(totals.items()))
 
     @property
@@ -178,10 +186,6 @@ def _wrap(amounts: dict[Kind, Any]) -> Resources:
     resources._amounts = amounts
     resources._hash = None
     return resources
-
-
-def _size(amount: int | Ranges | Items | Pieces) -> int:
-    return amount if isinstance(amount, int) else amount.size
 
 
 def _sum(amounts: list[Any]) -> Any:
