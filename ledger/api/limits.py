@@ -9,3 +9,17 @@ MAX_PAGE_ENTRIES = 10_000
 DEFAULT_PAGE_ENTRIES = 1_000
 # A retry is recognised while its first entry is among this many of the latest.
 REQUEST_ID_WINDOW_ENTRIES = 100_000
+
+# The target and the header names and values of one HTTP request.
+MAX_HEAD_BYTES = 32 * 2**10
+MAX_CONNECTIONS = 8_192
+MAX_PIPELINED_REQUESTS = 256
+# A request has this long to arrive. Its body earns the time back, a second for each MIN_BODY_BYTES_PER_S.
+REQUEST_PATIENCE_S = 10
+MIN_BODY_BYTES_PER_S = 16 * 2**10
+# How long a caller may take none of a reply that is waiting for it.
+REPLY_PATIENCE_S = 30
+# The bodies being read or answered at once. Small ones are not counted, so that large ones cannot crowd them out.
+MAX_HELD_BODY_BYTES = 512 * 2**20
+SMALL_BODY_BYTES = 16 * 2**10
+MAX_TOKENS_FILE_BYTES = 4 * 2**20

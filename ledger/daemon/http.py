@@ -1,143 +1,197 @@
-"""The HTTP interface. All routes are in `build_app`; a handler parses, makes one call and renders."""
+"""The HTTP interface. All routes are in `route_table`; a handler parses, makes one call and renders."""
 
 import asyncio
-import hmac
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Callable
+from functools import cache, partial
 from typing import Any
 
 import structlog
 from prometheus_client import CONTENT_TYPE_LATEST
-from starlette.exceptions import HTTPException
-from starlette.requests import ClientDisconnect, Request
-from starlette.responses import Response
-from starlette.routing import Route, Router
-from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.requests import ClientDisconnect
+from starlette.responses import Response, StreamingResponse
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from ledger.api import routes
+from ledger.api.access import GetCaller, Grant
 from ledger.api.codes import Code
 from ledger.api.limits import MAX_BODY_BYTES, MAX_OBSERVATION_BYTES
 from ledger.api.queries import Query
 from ledger.api.replies import LedgerError, Reply, failure
+from ledger.api.requests import Request, Transaction
 from ledger.daemon import console, stream
-from ledger.daemon.endpoints import Endpoint, Handler, Services, read_query, render
+from ledger.daemon.access import UNRESTRICTED, Gate, reaches
+from ledger.daemon.calls import Budget, HttpCall
+from ledger.daemon.endpoints import Endpoint, Services, read_query, render
 from ledger.daemon.listening import Listening
+from ledger.daemon.openapi import describe
+from ledger.daemon.routing import Routes
 from ledger.queries.catalog import ANSWERS
-from ledger.rules.commands import parse
+from ledger.rules.commands import forbidden_call, parse
 from ledger.sources.catalog import SOURCES, importable
 from ledger.store import codec
+from projections.model import exact_json
 from projections.model.errors import Malformed
+
+_MIN_POSITION = routes.MIN_POSITION_HEADER.encode()
 
 log = structlog.get_logger()
 
 
-def build_app(services: Services, listening: Listening) -> ASGIApp:
-    table = [
-        Endpoint("POST", routes.REQUESTS, _post_request, "write"),
+def route_table() -> list[Endpoint]:
+    return [
+        Endpoint("POST", routes.REQUESTS, _post_request, "write", takes=(Request, Transaction), gives=(Reply,)),
         *stream.ENDPOINTS,
-        *(Endpoint("GET", kind.route, partial(_get_answer, kind), "read") for kind in ANSWERS),
-        Endpoint("POST", routes.OBSERVATIONS, _post_observation, "admin"),
-        Endpoint("GET", "/healthz", _get_health, "anyone"),
-        Endpoint("GET", "/readyz", _get_health, "anyone"),
-        Endpoint("GET", "/metrics", _get_metrics, "read"),
+        *(Endpoint("GET", kind.route, partial(_get_answer, kind), "read", query=kind) for kind in ANSWERS),
+        Endpoint("GET", GetCaller.route, _get_caller, "read", query=GetCaller),
+        Endpoint("POST", routes.OBSERVATIONS, _post_observation, "admin", takes=(routes.MSGPACK,), gives=(Reply,)),
+        Endpoint("GET", "/healthz", _get_health, "anyone", gives=(Reply,)),
+        Endpoint("GET", "/readyz", _get_readiness, "anyone", gives=(Reply,)),
+        Endpoint("GET", "/metrics", _get_metrics, "read", gives=("text/plain",)),
+        Endpoint("GET", "/openapi.json", _get_document, "anyone", gives=(dict[str, Any],)),
         *console.ENDPOINTS,
     ]
-    # An id may hold a slash.
-    router = Router(
-        [
-            Route(each.path.replace("}", ":path}"), _Guarded(services, each.handler), methods=[each.method])
-            for each in table
-        ],
-        redirect_slashes=False,
-    )
-
-    async def app(scope: Scope, receive: Receive, send: Send) -> None:
-        # With "app" in its scope, the router raises where it would answer in plain text.
-        scope["app"] = app
-        try:
-            await router(scope, receive, send)
-        except HTTPException as error:
-            code = Code.NOT_FOUND if error.status_code == 404 else Code.METHOD_NOT_ALLOWED
-            response = render(failure(code, f"{error.detail}. The routes are listed at /openapi.json."))
-            response.headers.update(error.headers or {})
-            await response(scope, receive, send)
-
-    return app
 
 
-@dataclass(frozen=True)
-class _Guarded:
-    """Gives every failure of a handler the shape of a reply."""
+def build_app(services: Services, listening: Listening) -> ASGIApp:
+    return _App(services, Gate(listening.keyring, listening.advertise))
 
-    services: Services
-    handler: Handler
+
+class _App:
+    """Routes a call, admits its caller, and gives every failure the shape of a reply."""
+
+    def __init__(self, services: Services, gate: Gate) -> None:
+        self._services = services
+        self._gate = gate
+        self._routes = Routes(route_table())
+        self._budget = Budget()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        call = HttpCall(scope, receive, self._budget)
         try:
-            response = await self.handler(self.services, Request(scope, receive))
+            response = await self._answer(call)
         except ClientDisconnect:
             return
         except LedgerError as error:
-            response = render(error.reply)
+            response = _reply(self._services, call, error.reply)
+        except Malformed as error:
+            response = _reply(self._services, call, failure(Code.MALFORMED, str(error)))
         except Exception:
             log.exception("handler_failed", path=scope["path"])
-            response = render(failure(Code.INTERNAL, "The request met a fault in resledger."))
-        await response(scope, receive, send)
+            response = _reply(self._services, call, failure(Code.INTERNAL, "The request met a fault in resledger."))
+        finally:
+            call.release()
+        if call.grant is not None and isinstance(response, StreamingResponse):
+            admit = partial(self._gate.admit, call.fields, self._services.owner_key, public=False)
+            await _stream_while(admit, response, scope, receive, send)
+        else:
+            await response(scope, receive, send)
+
+    async def _answer(self, call: HttpCall) -> Response:
+        services, scope = self._services, call.scope
+        methods, scope["path_params"] = self._routes.find(scope["raw_path"])
+        endpoint = methods.get(scope["method"])
+        public = endpoint is None or endpoint.needs == "anyone"
+        call.grant = grant = self._gate.admit(call.fields, services.owner_key, public=public)
+        if endpoint is None:
+            return _unrouted(sorted(methods))
+        # The rules judge a request, so that its refusal records what was asked.
+        if grant is not None and endpoint.handler is not _post_request and not reaches(grant, endpoint.needs):
+            refused = await services.committer.submit(forbidden_call(grant, f"{endpoint.method} {endpoint.path}"))
+            return _reply(services, call, refused)
+        if endpoint.needs == "read" and (wanted := call.fields.get(_MIN_POSITION)) is not None:
+            await services.readers.reach(wanted.decode("latin-1"))
+        return await endpoint.handler(services, call)
 
 
-async def _read_body(services: Services, request: Request, content_type: str, limit_bytes: int) -> bytes:
-    headers = request.headers
-    key = headers.get(routes.OWNER_KEY_HEADER)
-    if key is not None and not hmac.compare_digest(key.encode(), services.owner_key.encode()):
-        raise LedgerError(Code.UNAVAILABLE, "This daemon holds another store. Try again.")
-    if headers.get("content-type", "").partition(";")[0].strip().lower() != content_type:
-        raise LedgerError(Code.NOT_JSON, f"Send the body as Content-Type: {content_type}.")
-    declared = int(headers.get("content-length", 0))
-    body = bytearray()
-    if declared <= limit_bytes:
-        async for chunk in request.stream():
-            body += chunk
-            if len(body) > limit_bytes:
-                break
-    if max(declared, len(body)) > limit_bytes:
-        raise LedgerError(Code.TOO_LARGE, f"The body is over the limit of {limit_bytes} bytes.")
-    return bytes(body)
+def _unrouted(allowed: list[str]) -> Response:
+    if not allowed:
+        return render(failure(Code.NOT_FOUND, "There is no such route. The routes are listed at /openapi.json."))
+    response = render(failure(Code.METHOD_NOT_ALLOWED, f"This route takes {' or '.join(allowed)}."))
+    response.headers["allow"] = ", ".join(allowed)
+    return response
 
 
-async def _post_request(services: Services, request: Request) -> Response:
+def _reply(services: Services, call: HttpCall, reply: Reply) -> Response:
+    if call.scope["path"] == routes.REQUESTS:
+        services.metrics.replies[reply.code] += 1
+    response = render(reply)
+    if reply.leader is not None:
+        response.headers["location"] = reply.leader + call.scope["raw_path"].decode("latin-1")
+    return response
+
+
+async def _stream_while(
+    admit: Callable[[], Grant | None], response: Response, scope: Scope, receive: Receive, send: Send
+) -> None:
+    """A stream outlives the check that began it, so it ends at the first piece after its token is revoked."""
+
+    async def send_if_admitted(message: Message) -> None:
+        if message["type"] == "http.response.body":
+            admit()
+        await send(message)
+
     try:
-        command = parse(await _read_body(services, request, routes.JSON, MAX_BODY_BYTES))
-        if command.time is not None:
-            raise Malformed("`time` is only for a command that opens the store itself: stop the daemon first")
-        reply = await services.committer.submit(command)
-    except Malformed as error:
-        reply = failure(Code.MALFORMED, str(error))
-    except LedgerError as error:
-        reply = error.reply
-    services.metrics.replies[reply.code] += 1
-    return render(reply)
+        await response(scope, receive, send_if_admitted)
+    except* LedgerError:
+        await send({"type": "http.response.body"})
 
 
-async def _post_observation(services: Services, request: Request) -> Response:
-    source = request.path_params["source"]
+async def _post_request(services: Services, call: HttpCall) -> Response:
+    """Decides a request or a transaction, and replies once the outcome is durable."""
+    command = parse(await call.read_body(routes.JSON, MAX_BODY_BYTES))
+    if command.time is not None:
+        raise Malformed("`time` is only for a command that opens the store itself: stop the daemon first")
+    reply = await services.committer.submit(command if call.grant is None else command.under(call.grant))
+    return _reply(services, call, reply)
+
+
+async def _post_observation(services: Services, call: HttpCall) -> Response:
+    """Carries `resledger import` to a daemon. Its body is private to one version of resledger."""
+    source = call.path_params["source"]
     if source not in SOURCES:
         raise LedgerError(Code.NOT_FOUND, f"The sources are {', '.join(SOURCES)}.")
-    body = await _read_body(services, request, routes.MSGPACK, MAX_OBSERVATION_BYTES)
+    body = await call.read_body(routes.MSGPACK, MAX_OBSERVATION_BYTES)
     try:
         observation = await asyncio.to_thread(codec.decoder(importable(source)), body)
     except codec.DECODE_ERRORS as error:
         raise LedgerError(Code.MALFORMED, f"Not an observation that this daemon knows: {error}") from error
-    return render(await services.committer.observe(observation))
+    reply = await services.committer.observe(observation, call.grant.principal if call.grant else None)
+    return _reply(services, call, reply)
 
 
-async def _get_answer(kind: type[Query[Any]], services: Services, request: Request) -> Response:
-    return Response(await services.readers.ask(read_query(kind, request)), media_type=routes.JSON)
+async def _get_answer(kind: type[Query[Any]], services: Services, call: HttpCall) -> Response:
+    return Response(await services.readers.ask(read_query(kind, call)), media_type=routes.JSON)
 
 
-async def _get_health(services: Services, _: Request) -> Response:
-    """The daemon listens only once it has replayed, so whenever it answers it is ready."""
+async def _get_caller(_: Services, call: HttpCall) -> Response:
+    read_query(GetCaller, call)
+    grant = call.grant or UNRESTRICTED
+    return Response(
+        exact_json.encode({name: getattr(grant, name) for name in Grant.__struct_fields__}), media_type=routes.JSON
+    )
+
+
+async def _get_health(services: Services, _: HttpCall) -> Response:
+    """Answers for as long as the daemon runs."""
     return render(Reply(ok=True, position=services.committer.writer.state.position))
 
 
-async def _get_metrics(services: Services, _: Request) -> Response:
+async def _get_readiness(services: Services, call: HttpCall) -> Response:
+    """Answers 200 while the daemon can serve, leader or not. It listens only once it has replayed its log."""
+    services.readers.check_fresh()
+    return await _get_health(services, call)
+
+
+async def _get_metrics(services: Services, _: HttpCall) -> Response:
+    """Metrics in Prometheus's text format."""
     return Response(services.metrics.render(), media_type=CONTENT_TYPE_LATEST)
+
+
+@cache
+def _document() -> bytes:
+    return exact_json.encode(describe(route_table()))
+
+
+async def _get_document(_: Services, __: HttpCall) -> Response:
+    """This API, as an OpenAPI 3.1 document."""
+    return Response(_document(), media_type=routes.JSON)

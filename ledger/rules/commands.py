@@ -4,15 +4,16 @@ from codecs import BOM_UTF8
 from collections.abc import Callable, Sequence
 from datetime import datetime
 from hashlib import blake2b
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import msgspec
 from msgspec.structs import replace
 
 from ledger.api import requests
+from ledger.api.access import Grant
 from ledger.api.codes import Code
 from ledger.api.requests import OnAgent, Request, Transaction
-from ledger.rules import agents, allocations, attachments, reservations, roles, volumes
+from ledger.rules import agents, allocations, attachments, grants, reservations, roles, volumes
 from ledger.rules.draft import Draft, Refusal, violation
 from projections.gaps import is_followed
 from projections.model.errors import Malformed, naming
@@ -57,10 +58,14 @@ class Command(msgspec.Struct, frozen=True):
 
     sent: Request | Transaction
     steps: Sequence[tuple[Request, object]]
-    # The caller on record. Access control puts a token's principal here.
+    # The caller on record: with a grant, its principal.
     principal: str | None
     reason: str | None
     time: datetime | None
+    grant: Grant | None = None
+
+    def under(self, grant: Grant) -> "Command":
+        return Command(self.sent, self.steps, grant.principal, self.reason, self.time, grant)
 
     @property
     def fingerprint(self) -> bytes:
@@ -105,6 +110,12 @@ def parse(data: bytes) -> Command:
     return Command(sent, steps, principal, "; ".join(reasons) or None, time)
 
 
+def forbidden_call(grant: Grant, route: str) -> Command:
+    """A command that can only be refused, which puts a call that `grant` does not allow on record."""
+    call = cast(Request, grants.Call(route=route))
+    return Command(call, [(call, None)], grant.principal, None, None, grant)
+
+
 def _require_utf8(data: bytes) -> None:
     """Names the cause where the JSON decoder would only give a byte's offset."""
     try:
@@ -134,15 +145,22 @@ def agent_name(state: State, request: Request) -> str | None:
 
 def decide(state: State, command: Command, time: datetime) -> Draft:
     """Applies the command to `state` as one entry, or raises `Refusal` part-way for the caller to roll back."""
-    index = 0
+    index, grant = 0, command.grant
     try:
+        if grant is not None:
+            for index, (request, _) in enumerate(command.steps):  # noqa: B007
+                grants.require_rights(grant, command.sent, request)
         # Conditions speak of the state that the caller saw, so none may see the transaction's own changes.
         for index, (request, _) in enumerate(command.steps):  # noqa: B007
             if isinstance(request, OnAgent) and (request.if_position is not None or state.sources):
                 _check_agent(state, request, command, time)
         draft = Draft(state, time)
         for index, (request, values) in enumerate(command.steps):  # noqa: B007
-            draft.principal = request.principal or command.sent.principal
+            if grant is None:
+                draft.principal = request.principal or command.sent.principal
+            else:
+                draft.principal = grant.principal
+                grants.require_scope(grant, state, request, values)
             RULES[type(request)].decide(draft, request, values)
     except Refusal as refusal:
         refusal.index = index

@@ -1,5 +1,6 @@
 """`serve`."""
 
+from pathlib import Path
 from typing import Any
 
 import click
@@ -11,18 +12,26 @@ from ledger.cli.options import options, store_name, store_options
 
 @click.command("serve")
 @click.option("--listen", default=DEFAULT_LISTEN, show_default=True, metavar="HOST:PORT", help="Port 0 picks one.")
+@click.option("--advertise", metavar="URL", help="The address at which clients and other daemons reach this one.")
+@click.option("--tokens", type=Path, metavar="FILE", help="Admit only these tokens. Needed beyond loopback.")
+@click.option("--tls-cert", type=Path, metavar="FILE", help="Serve HTTPS with this certificate chain, in PEM form.")
+@click.option("--tls-key", type=Path, metavar="FILE", help="The certificate's private key, in PEM form.")
 @options(*(module.serve_options for module in source_modules()))
 @store_options
-def command(listen: str, **sources: Any) -> None:
+def command(
+    listen: str, advertise: str | None, tokens: Path | None, tls_cert: Path | None, tls_key: Path | None, **sources: Any
+) -> None:
     """Run the daemon. Other commands on the same store go through it.
 
     \b
-    Example:
+    Examples:
       resledger serve --store cluster.db --listen 127.0.0.1:7050
+      resledger serve --listen 0.0.0.0:7050 --tokens tokens.jsonl --tls-cert cert.pem --tls-key key.pem
     """
     # No other command pays for importing the server.
     from ledger.daemon.listening import Listening
     from ledger.daemon.serve import serve
 
+    listening = Listening(listen, advertise, tokens=tokens, tls_cert=tls_cert, tls_key=tls_key)
     followers = [follower for module in source_modules() if (follower := module.make_follower(sources))]
-    serve(store_name(), Listening(listen), followers)
+    serve(store_name(), listening, followers)

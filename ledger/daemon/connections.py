@@ -1,0 +1,121 @@
+"""Bounds what a connection may take before any handler sees it: how many there are, their heads, and their time.
+
+uvicorn limits none of these. Time is counted in ticks rather than read from a clock, so a request costs no timer,
+and a daemon that was itself held up does not blame its callers.
+"""
+
+import asyncio
+import resource
+from functools import cache
+
+from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
+
+from ledger.api import limits
+from ledger.api.codes import Code
+from ledger.api.replies import Reply, failure
+from ledger.daemon.endpoints import render
+
+# For the store, the readers and the sources.
+_SPARE_DESCRIPTORS = 128
+_HEAD_TOO_LARGE = failure(Code.TOO_LARGE, f"The URL and headers are over the limit of {limits.MAX_HEAD_BYTES} bytes.")
+
+
+@cache
+def connection_limit() -> int:
+    """Raises the limit on open files as far as is needed and allowed."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = limits.MAX_CONNECTIONS + _SPARE_DESCRIPTORS
+    allowed = wanted if hard == resource.RLIM_INFINITY else min(wanted, hard)
+    if soft != resource.RLIM_INFINITY and soft < allowed:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (allowed, hard))
+    return max(allowed - _SPARE_DESCRIPTORS, allowed // 2)
+
+
+class BoundedProtocol(HttpToolsProtocol):
+    _receiving = False
+    _patience_s: float = limits.REQUEST_PATIENCE_S
+    # Read since the last complete head or piece of a body. The parser keeps these in memory.
+    _pending_bytes = 0
+    _unsent_bytes = 0
+    _unread_s = 0
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self._timer = self.loop.call_later(1, self._tick)
+        if len(self.connections) > connection_limit():
+            self._refuse(failure(Code.OVERLOADED, f"{connection_limit()} connections are open. Try again shortly."))
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._timer.cancel()
+        super().connection_lost(exc)
+
+    def data_received(self, data: bytes) -> None:
+        self._pending_bytes += len(data)
+        super().data_received(data)
+        # Twice, since this counts the punctuation too. A head that ends is measured exactly.
+        if self._pending_bytes > 2 * limits.MAX_HEAD_BYTES:
+            self._refuse(_HEAD_TOO_LARGE)
+
+    def on_message_begin(self) -> None:
+        self._receiving = True
+        super().on_message_begin()
+
+    def on_headers_complete(self) -> None:
+        self._pending_bytes = 0
+        size_bytes = len(self.url)
+        for name, value in self.headers:
+            size_bytes += len(name) + len(value)
+        if size_bytes > limits.MAX_HEAD_BYTES:
+            self._refuse(_HEAD_TOO_LARGE)
+        elif len(self.pipeline) >= limits.MAX_PIPELINED_REQUESTS:
+            self.transport.abort()
+        if self.transport.is_closing():
+            raise ConnectionAbortedError  # Stops the parser.
+        super().on_headers_complete()
+
+    def on_body(self, body: bytes) -> None:
+        self._pending_bytes = 0
+        self._patience_s = min(limits.REQUEST_PATIENCE_S, self._patience_s + len(body) / limits.MIN_BODY_BYTES_PER_S)
+        super().on_body(body)
+
+    def on_message_complete(self) -> None:
+        self._receiving, self._patience_s = False, limits.REQUEST_PATIENCE_S
+        super().on_message_complete()
+
+    def send_400_response(self, msg: str) -> None:
+        self._refuse(failure(Code.MALFORMED, "The request is not valid HTTP/1.1."))
+
+    def _tick(self) -> None:
+        self._timer = self.loop.call_later(1, self._tick)
+        unsent_bytes = self.transport.get_write_buffer_size()
+        self._unread_s = self._unread_s + 1 if 0 < unsent_bytes == self._unsent_bytes else 0
+        self._unsent_bytes = unsent_bytes
+        if self._unread_s >= limits.REPLY_PATIENCE_S:
+            self.transport.abort()
+            return
+        # Any byte stops uvicorn's timer for an idle connection, even one that begins no request.
+        idle = self.timeout_keep_alive_task is None and (self.cycle is None or self.cycle.response_complete)
+        if idle or (self._receiving and not self.flow.read_paused):
+            self._patience_s -= 1
+        if self._patience_s >= 0:
+            return
+        if self._receiving:
+            self._refuse(failure(Code.TOO_SLOW, "The request arrived too slowly, and nothing was done."))
+        self.transport.close()
+
+    def _refuse(self, reply: Reply) -> None:
+        """Closes the connection, with the reply unless it could be taken for that of another request."""
+        if self.transport.is_closing():
+            return
+        cycle = self.cycle
+        if cycle is not None and cycle.scope is self.scope and self._receiving:
+            its_turn = not (cycle.response_started or self.pipeline)
+        else:
+            its_turn = cycle is None or cycle.response_complete
+        if its_turn:
+            response = render(reply)
+            fields = b"".join(b"%b: %b\r\n" % field for field in [*response.raw_headers, (b"connection", b"close")])
+            self.transport.write(STATUS_LINE[response.status_code] + fields + b"\r\n" + response.body)
+        if cycle is not None:
+            cycle.disconnected = True
+        self.transport.close()
