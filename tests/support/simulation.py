@@ -1,0 +1,200 @@
+"""A seeded run of requests, observations, retries, clock jumps, restarts and storage faults, against the naive model.
+
+The writer, the log and the SQLite file are real. When a write gets no answer, a second look at the log, free of
+faults, tells the model whether it landed, and the request is later sent again as a client would.
+"""
+
+from collections import Counter
+from contextlib import closing
+from random import Random
+
+from ledger.api.queries import GetFindings, GetRoles, GetState
+from ledger.api.replies import LedgerError
+from ledger.queries.catalog import answer
+from ledger.queries.history import History
+from ledger.rules.commands import parse
+from ledger.rules.findings import review_agent
+from ledger.rules.observing import Observation, SeenAllocation, Step, Watch, see_allocation, see_ended
+from ledger.store.log import Log
+from ledger.store.replay import replay
+from ledger.writer.journal import Journal
+from ledger.writer.memory import refusal_in
+from ledger.writer.writer import Writer
+from projections.model import exact_json
+from projections.model.errors import Malformed
+from projections.model.events import Origin
+from projections.model.kinds import Kind
+from projections.model.resources import Resource, Resources
+from projections.state import State
+from tests.support.comparing import check_agents, check_reply, check_roles, excess
+from tests.support.faulty import MANNERS, Crash, Faults, FaultyDatabase
+from tests.support.ledgers import Clock, plain
+from tests.support.naive import Allocation, Model
+from tests.support.naive_pools import Piece
+from tests.support.random_requests import Requests
+
+# A step is one request, observation, read, clock jump or restart. Requests come in groups, as they do to a daemon.
+ACTIONS = {"requests": 60, "retries": 10, "observation": 12, "watch": 5, "clock_jump": 10, "read": 1, "restart": 1}
+
+
+class Tasks(Observation, frozen=True, tag="simulated_tasks"):
+    """A complete listing of the tasks that a cluster runs on one agent, in thousandths of a cpu. They need not fit."""
+
+    agent: str
+    cpus: dict[str, int]
+
+    def steps(self, state):
+        def record(draft):
+            held = draft.state.agents[self.agent].allocations
+            see_ended(draft, [name for name in held if name.startswith("seen/") and name not in self.cpus])
+            for name, cpus in self.cpus.items():
+                see_allocation(draft, self.agent, SeenAllocation(name, Resources([Resource(Kind("cpus"), cpus)]), "*"))
+            review_agent(draft, self.agent)
+
+        yield Step(Origin("simulated", imported=True), record)
+
+
+class Simulation:
+    def __init__(self, store, seed, *, faults=None, fault_rate=0.0, snapshot_min_bytes=20_000):
+        self.store, self.random, self.clock = str(store), Random(seed), Clock()
+        self.faults, self.fault_rate = faults or Faults(), fault_rate
+        self.model, self.requests = Model(), Requests(self.random)
+        self.counts, self.steps, self.head, self.unanswered = Counter(), 0, 0, []
+        self.digests = {}
+        self._snapshot_min_bytes = snapshot_min_bytes
+        self.log, self.writer = Log.open(self.store, write=True), None
+
+    def close(self):
+        self.log.close()
+
+    def run(self, steps):
+        while self.steps < steps:
+            if not self.faults.planned and self.random.random() < self.fault_rate:
+                number = len(self.faults.calls) + self.random.choice([1, 1, 1, 2, 3, self.random.randint(1, 100)])
+                self.faults.plan(number, self.random.choices(MANNERS, [6, 6, 1, 1])[0], self.random.choice([0, 1, 5]))
+            self.act(self.random.choices(list(ACTIONS), ACTIONS.values())[0])
+        self.finish()
+
+    def act(self, action):
+        while self.writer is None:
+            self._attempt(self._start)
+        getattr(self, f"_{action}")()
+        self.counts[action] += 1
+
+    def _start(self):
+        log = Log(FaultyDatabase(self.log.database, self.faults))
+        self.writer = Writer(Journal(log, self._snapshot_min_bytes), self.clock)
+
+    def _attempt(self, work):
+        """The result, or None where the caller would get no answer. Only a planned fault may cause that."""
+        fired, result = len(self.faults.fired), None
+        try:
+            result = work()
+            self.writer.journal.snapshot_if_due()
+        except Crash:
+            self.writer = None
+        except LedgerError as error:
+            assert len(self.faults.fired) > fired, f"an error with no fault: {error}"
+        return result
+
+    def _new_entries(self):
+        start, self.head = self.head, self.log.head()
+        return list(self.log.entries(start, self.head))
+
+    def _requests(self):
+        self._submit([self.requests.make(self.model, self.head + 1) for _ in range(self.random.randint(1, 8))])
+
+    def _retries(self):
+        group, self.unanswered = self.unanswered, []
+        self._submit(group or [self.requests.make(self.model, self.head + 1, "retry")])
+
+    def _submit(self, group):
+        self.steps += len(group)
+        sent, commands = [], []
+        for request in group:
+            try:
+                commands.append(parse(exact_json.encode(request)))
+                sent.append(request)
+            except Malformed:
+                assert not self.model.without_ids().send(request, self.head + 1).ok, request
+        replies = self._attempt(lambda: self.writer.submit(commands))
+        entries = self._new_entries()
+        if replies is None:
+            self.counts["unanswered_but_committed" if entries else "unanswered"] += 1
+            self.unanswered += [request for request in sent if "request_id" in request]
+            if not entries:
+                return
+        positions = [position for position, entry in entries if not refusal_in(entry)]
+        for index, request in enumerate(sent):
+            outcome = self.model.send(request, positions[0] if positions else self.head + 1)
+            if replies is not None:
+                check_reply(request, plain(replies[index]), outcome)
+                self.counts[request.get("type", "transaction"), outcome.ok] += 1
+            if outcome.changed:
+                assert positions, ("a request was lost", request)
+                positions.pop(0)
+        assert not positions, ("the log has entries that no request made", positions)
+
+    def _observation(self):
+        self.steps += 1
+        cluster = self.model.cluster
+        if not cluster.agents:
+            return
+        name = self.random.choice(list(cluster.agents))
+        cpus = {f"seen/{name}/{n}": self.random.choice([100, 500, 2500]) for n in range(self.random.randrange(3))}
+        reply = self._attempt(lambda: self.writer.observe(Tasks(name, cpus)))
+        entries = self._new_entries()
+        if reply or entries:
+            seen = {key: Allocation(name, "*", None, Counter({Piece("cpus"): n})) for key, n in cpus.items()}
+            assert len(entries) == cluster.observe(name, seen, self.head), "only a change is recorded, and once"
+
+    def _watch(self):
+        self.steps += 1
+        word = self.random.choice([{}, {"starting": True}, {"listed": True}, {"blind": "down"}, {"stopping": True}])
+        self._attempt(lambda: self.writer.observe(Watch("elsewhere", **word)))
+        self._new_entries()
+
+    def _clock_jump(self):
+        self.steps += 1
+        self.clock.advance(seconds=self.random.choice([-86_400, -61, -1, 1, 61, 3_600, 86_400]))
+
+    def _restart(self):
+        self.steps += 1
+        self.writer = None
+        self.log.close()
+        self.log = Log.open(self.store, write=True)
+
+    def _ask(self, query, state=None, log=None):
+        return plain(answer(History(log or self.log, self.clock(), state), query))
+
+    def _read(self):
+        """The live state is the model's or, after a commit in doubt, an earlier one that was."""
+        self.steps += 1
+        live = self._ask(GetState(), self.writer.state)
+        assert live["position"] <= self.head, "a reader saw what is not durable"
+        self.digests[live["position"]] = live["digest"]
+        if live["position"] == self.head:
+            check_agents(live["agents"], self.model.cluster)
+        position = self.random.choice(list(self.digests))
+        past = self._attempt(lambda: self._ask(GetState(at=str(position)), log=self.writer.journal.log))
+        assert past is None or past["digest"] == self.digests[position], f"the past changed at {position}"
+
+    def finish(self):
+        """Once the faults stop, every retry is answered, and every way to the state gives the model's."""
+        self.faults.planned.clear()
+        self.act("retries")
+        assert not self.unanswered
+        state = State()
+        replay(self.log, state, self.head)
+        with closing(Log.open(self.store)) as reader:
+            for query in (GetState(), GetRoles(), GetFindings()):
+                replayed = self._ask(query, state)
+                assert self._ask(query, self.writer.state) == replayed, "live, and replayed"
+                assert self._ask(query, log=reader) == replayed, "snapshot and tail"
+        agents = self._ask(GetState(), state)["agents"]
+        check_agents(agents, self.model.cluster)
+        check_roles(self._ask(GetRoles(), state), self.model.cluster)
+        flagged = {each["agent"] for each in self._ask(GetFindings(code="overcommitted"), state)["findings"]}
+        assert flagged == {agent["id"] for agent in agents if excess(agent)}, "an excess is a finding"
+        times = [entry.time for _, entry in self.log.entries(0, self.head)]
+        assert times == sorted(times), "time never decreases"
