@@ -1,5 +1,6 @@
 """Sends one request from a command, prints its reply, and sets the exit status."""
 
+import os
 from collections.abc import Sequence
 from typing import NoReturn, TypeVar
 
@@ -7,12 +8,13 @@ import click
 import msgspec
 from msgspec.structs import replace
 
+from ledger.api.access import GetCaller
 from ledger.api.codes import Code, exit_status
 from ledger.api.limits import REQUEST_ID_WINDOW_ENTRIES
 from ledger.api.queries import GetAgent, GetEvents, Query
 from ledger.api.replies import LedgerError, Reply
 from ledger.api.requests import Request
-from ledger.cli.options import envelope, open_ledger, wants_json
+from ledger.cli.options import daemon_url, envelope, open_ledger, wants_json
 from ledger.cli.output import print_json, print_reply
 from projections.model import exact_json
 from projections.model.errors import Malformed
@@ -55,6 +57,14 @@ def ask(query: Query[A]) -> A:
     return open_ledger().ask(checked)
 
 
+def caller() -> str | None:
+    """The principal that the request will be recorded under, which its reservations and volumes must name."""
+    named: str | None = envelope().get("principal")
+    if named is None and daemon_url() is not None and os.environ.get("RESLEDGER_TOKEN"):
+        return ask(GetCaller()).principal
+    return named
+
+
 def agent_now(name: str) -> AgentView:
     """The agent that a short form is spelt out against.
 
@@ -64,7 +74,8 @@ def agent_now(name: str) -> AgentView:
     if request_id := fields.get("request_id"):
         head = ask(GetEvents(after=2**62)).head
         after = max(0, head - REQUEST_ID_WINDOW_ENTRIES)
+        principal = caller()
         for entry in ask(GetEvents(after=after, request_id=request_id, refused=False)).entries:
-            if fields.get("principal") in (None, entry.principal):
+            if principal in (None, entry.principal):
                 at = str(entry.position - 1)
     return ask(GetAgent(agent=name, at=at)).agents[0]

@@ -4,8 +4,8 @@ import click
 
 from ledger.api.requests import Reserve
 from ledger.cli.agent_flags import read_value
-from ledger.cli.options import agent_argument, agent_request_options, envelope, framework_option, label_option
-from ledger.cli.requesting import agent_now, send
+from ledger.cli.options import agent_argument, agent_request_options, framework_option, label_option
+from ledger.cli.requesting import agent_now, caller, send
 from ledger.cli.short_forms import Pairs, from_reservation, named_entries, spell_out
 from ledger.cli.units import human_list
 from projections.model.kinds import Reservation, to_labels
@@ -50,7 +50,7 @@ def command(
     entries = named_entries(view, resources, root)
     if parent is not None:
         entries = [from_reservation(view, entry, parent) for entry in entries]
-    level = Reservation(role, True, envelope().get("principal"), to_labels(labels))
+    level = Reservation(role, True, caller(), to_labels(labels))
     reserved = [entry.as_kind(entry.kind.with_stack((*entry.kind.reservations, level))) for entry in entries]
     done = f"Reserved {human_list(Resources(entries))} on {agent} for {role}"
     send(Reserve(agent=agent, resources=spell_out(reserved), framework=framework), done)

@@ -4,8 +4,8 @@ import click
 from msgspec.structs import replace
 
 from ledger.api.requests import AttachVolume, CreateVolumes, DestroyVolumes, DetachVolume, GrowVolume, ShrinkVolume
-from ledger.cli.options import agent_argument, agent_request_options, envelope, framework_option, label_option, options
-from ledger.cli.requesting import agent_now, send
+from ledger.cli.options import agent_argument, agent_request_options, framework_option, label_option, options
+from ledger.cli.requesting import agent_now, caller, send
 from ledger.cli.short_forms import Pairs, find_volume, only, reserved_kinds, spell_out
 from ledger.cli.units import human_amount, read_size_mib
 from projections.model.amounts import VolumeDetails
@@ -69,7 +69,7 @@ def create(
     disk = only(disks, missing, "Choose with --role, --disk or --label.")
     if amount is None and not disk.kind.indivisible:
         raise click.UsageError(f"Missing option '--size'. {human_amount(disk)} is reserved.")
-    details = VolumeDetails(envelope().get("principal"), path, "RW")
+    details = VolumeDetails(caller(), path, "RW")
     made = Resource(
         replace(disk.kind, volume_id=volume, shared=shared), disk.size if amount is None else amount, details
     )
