@@ -100,7 +100,9 @@ def _agent_registered(state: State, event: events.AgentRegistered, origin: Origi
 def _agent_reconfigured(state: State, event: events.AgentReconfigured, _: Origin | None) -> None:
     agent = state.agents[event.agent]
     _restamp(state, agent, event.total)
-    _change(state, agent, info=event.info, total=event.total)
+    # A summary is no baseline for a restart, so the first full description takes its place.
+    first_info = event.info if agent.first_info.summarised else agent.first_info
+    _change(state, agent, info=event.info, first_info=first_info, total=event.total)
 
 
 def _agent_status_changed(state: State, event: events.AgentStatusChanged, _: Origin | None) -> None:

@@ -45,6 +45,7 @@ class Code(StrEnum):
     INCOMPATIBLE_CONFIGURATION = "incompatible_configuration"
     NEW_ID_REQUIRED = "new_id_required"
     HOST_FACTS_NEEDED = "host_facts_needed"
+    RECORD_INCOMPLETE = "record_incomplete"
     REQUEST_ID_REUSED = "request_id_reused"
     TIME_OUT_OF_RANGE = "time_out_of_range"
     FUTURE = "future"

@@ -36,7 +36,10 @@ class MesosReading(Record, frozen=True):
 
 
 class AgentInfo(Record, frozen=True):
-    """An agent as configured: no dynamic reservations and no volumes."""
+    """An agent as configured: no dynamic reservations and no volumes.
+
+    `summarised` marks one known only from sums by role, which hide disks, volumes and what is dynamic.
+    """
 
     hostname: str
     resources: Resources
@@ -44,6 +47,7 @@ class AgentInfo(Record, frozen=True):
     attributes: Attributes = NO_ATTRIBUTES
     domain: DomainJson | None = None
     mesos_reading: MesosReading | None = None
+    summarised: bool = False
 
 
 class Violation(Struct, frozen=True, omit_defaults=True):
