@@ -166,7 +166,7 @@ class LocalLedger:
             try:
                 return write(writer)
             except LedgerError as error:
-                passing = error.code in (Code.UNAVAILABLE, Code.OVERLOADED, Code.NOT_LEADER)
+                passing = error.code in (Code.UNAVAILABLE, Code.OVERLOADED, Code.NOT_LEADER, Code.TOO_SLOW)
                 if isinstance(writer, Writer) or not passing or time.monotonic() > deadline:
                     raise
             self.close()

@@ -41,13 +41,14 @@ def _given(name: str) -> Any:
     return click.get_current_context().meta.get(f"resledger.{name}")
 
 
+json_option = _shared("--json", is_flag=True, help="Print JSON.")
 store_options = options(
     _shared(
         "--store",
         metavar="STORE",
         help="A file or a postgresql:// URL. [env: RESLEDGER_STORE; default: in your state directory]",
     ),
-    _shared("--json", is_flag=True, help="Print JSON."),
+    json_option,
 )
 ledger_options = options(
     store_options,

@@ -20,6 +20,7 @@ import uvloop
 from ledger.api.codes import Code
 from ledger.api.replies import LedgerError
 from ledger.daemon.committer import Committer
+from ledger.daemon.connections import BoundedProtocol
 from ledger.daemon.endpoints import Services
 from ledger.daemon.followers import follow
 from ledger.daemon.http import build_app
@@ -108,6 +109,25 @@ def _acquire(lock: Lock, store: str) -> None:
 
 
 class _Server(uvicorn.Server):
+    def __init__(self, services: Services, listening: Listening) -> None:
+        config = uvicorn.Config(
+            build_app(services, listening),
+            http=BoundedProtocol,
+            ws="none",
+            interface="asgi3",
+            lifespan="off",
+            log_config=None,
+            access_log=False,
+            proxy_headers=False,
+            server_header=False,
+            backlog=BACKLOG,
+            timeout_keep_alive=75,
+            timeout_graceful_shutdown=SHUTDOWN_WAIT_S,
+            **listening.tls_settings(),
+        )
+        super().__init__(config)
+        self._stopping = services.stopping
+
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
         """uvicorn's own raises the signal again, which would end the process before the store is closed."""
@@ -117,6 +137,7 @@ class _Server(uvicorn.Server):
 
     def stop(self) -> None:
         self.should_exit = True
+        self._stopping.set()
 
 
 async def _run(
@@ -131,22 +152,7 @@ async def _run(
     metrics = Metrics(writer, leadership)
     committer = Committer(writer, metrics, leadership)
     services = Services(committer, Readers(store, writer, leadership), metrics, own.key or "")
-    config = uvicorn.Config(
-        build_app(services, listening),
-        http="httptools",
-        ws="none",
-        interface="asgi3",
-        lifespan="off",
-        log_config=None,
-        access_log=False,
-        proxy_headers=False,
-        server_header=False,
-        backlog=BACKLOG,
-        timeout_keep_alive=75,
-        timeout_graceful_shutdown=SHUTDOWN_WAIT_S,
-        **listening.tls_settings(),
-    )
-    server = _Server(config)
+    server = _Server(services, listening)
     if leadership is not None:
         await leadership.take_turn()
     url = listening.url(listener)

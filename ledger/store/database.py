@@ -42,6 +42,9 @@ class Database(Protocol):
     def last_position(self) -> int | None:
         """None until the ledger's first row is written."""
 
+    def stray_rows(self) -> int:
+        """How many rows of the log's table belong to no stream or topic that a ledger writes."""
+
     def snapshot_before(self, position: int) -> int | None:
         """The position of the latest snapshot that is at or before `position`."""
 

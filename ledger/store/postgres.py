@@ -28,6 +28,13 @@ class PostgresReader:
         self._blank = self._blank and is_blank(self.session)
         return None if self._blank else last_position(self.session)
 
+    def stray_rows(self) -> int:
+        if self._blank:
+            return 0
+        statement = "SELECT count(*) FROM resledger.entries WHERE originator_id <> %s OR topic IS DISTINCT FROM %s"
+        with self.session.unhurried():
+            return int(self.session.query(statement, STREAM, TOPIC)[0][0])
+
     def snapshot_before(self, position: int) -> int | None:
         statement = "SELECT max(position) FROM resledger.snapshots WHERE position <= %s"
         found: int | None = self.session.query(statement, position)[0][0]

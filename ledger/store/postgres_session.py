@@ -24,6 +24,7 @@ CONNECT_TIMEOUT_S = 3
 # The server gives up on a statement first, so that it does not go on waiting for a client that has left.
 STATEMENT_TIMEOUT_S = 8
 SILENCE_TIMEOUT_S = 10
+SCAN_TIMEOUT_S = 3_600
 # The server ends a writer's session, and so frees its lock, when it has heard nothing for this long.
 IDLE_TIMEOUT_S = 5
 HEARTBEAT_S = 1.0
@@ -47,19 +48,21 @@ _HARMLESS_STATES = ("23", "531")
 
 
 class _Connection(psycopg.Connection[Any]):
+    silence_timeout_s = SILENCE_TIMEOUT_S
+
     def wait(self, gen: PQGen[T], *arguments: Any, **options: Any) -> T:
-        return super().wait(_until_silence(gen), *arguments, **options)
+        return super().wait(_until_silence(gen, self.silence_timeout_s), *arguments, **options)
 
 
-def _until_silence(exchange: PQGen[T]) -> PQGen[T]:
+def _until_silence(exchange: PQGen[T], timeout_s: int) -> PQGen[T]:
     """TCP's time-outs do not notice a server that is stopped, or is waiting for a standby."""
     try:
         wanted, heard_at = next(exchange), time.monotonic()
         while True:
             if ready := (yield wanted):
                 heard_at = time.monotonic()
-            elif time.monotonic() - heard_at > SILENCE_TIMEOUT_S:
-                raise psycopg.OperationalError(f"the server has not answered for {SILENCE_TIMEOUT_S} seconds")
+            elif time.monotonic() - heard_at > timeout_s:
+                raise psycopg.OperationalError(f"the server has not answered for {timeout_s} seconds")
             wanted = exchange.send(ready)
     except StopIteration as done:
         result: T = done.value
@@ -132,6 +135,17 @@ class Session:
                 self.query("ROLLBACK")
             raise
         self.query("COMMIT")
+
+    @contextmanager
+    def unhurried(self) -> Iterator[None]:
+        """For a command's statement that reads the whole log."""
+        self._connection.silence_timeout_s = SCAN_TIMEOUT_S
+        try:
+            with self.transaction():
+                self.query(f"SET LOCAL statement_timeout = '{SCAN_TIMEOUT_S}s'")
+                yield
+        finally:
+            self._connection.silence_timeout_s = SILENCE_TIMEOUT_S
 
     def _beat(self) -> None:
         with suppress(LedgerError):

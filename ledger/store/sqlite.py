@@ -6,6 +6,8 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
+from ledger.api.codes import Code
+from ledger.api.replies import LedgerError
 from ledger.store.database import SCHEMA_VERSION, STREAM, TOPIC, Row
 from ledger.store.errors import unavailable
 
@@ -52,6 +54,8 @@ class SqliteReader:
         except sqlite3.Error as error:
             if error.sqlite_errorname == "SQLITE_NOTADB":
                 raise unavailable(f"{self.name} is not a ledger: it is not a SQLite database.") from error
+            if error.sqlite_errorname.startswith("SQLITE_CORRUPT"):
+                raise LedgerError(Code.DAMAGED, f"The store {self.name} is damaged: {error}.") from error
             raise unavailable(f"Cannot read the store {self.name}: {error}.") from error
 
     def rows(self, after: int, limit: int) -> list[Row]:
@@ -67,6 +71,10 @@ class SqliteReader:
         statement = "SELECT CAST(max(originator_version) AS INTEGER) FROM entries WHERE originator_id = ?"
         position: int | None = self._query(statement, STREAM)[0][0]
         return position
+
+    def stray_rows(self) -> int:
+        statement = "SELECT count(*) FROM entries WHERE originator_id IS NOT ? OR topic IS NOT ?"
+        return 0 if self.blank else int(self._query(statement, STREAM, TOPIC)[0][0])
 
     def snapshot_before(self, position: int) -> int | None:
         statement = "SELECT CAST(max(position) AS INTEGER) FROM snapshots WHERE position <= ?"
