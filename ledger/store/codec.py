@@ -45,7 +45,7 @@ def _unpack_extension(code: int, data: bytes) -> int:
     return int(data)
 
 
-def _pack(rows: list[Any]) -> bytes:
+def _pack(rows: object) -> bytes:
     return bytes(msgpack.packb(rows, default=_pack_value))
 
 
@@ -74,12 +74,17 @@ def _shared_kind(name: str, fields: bytes) -> Kind:
 
 
 def _unpack_resource(name: str, value: Any, fields: Any = None, details: Any = None) -> Resource:
-    kind = _shared_kind(name, encode(fields))
+    kind = _shared_kind(name, _pack(fields))
     if kind.type != "SCALAR":
-        return Resource(kind, Ranges.of(value) if kind.type == "RANGES" else Items(frozenset(value)))
+        items = kind.type == "SET"
+        return Resource(kind, Items(msgspec.convert(value, frozenset[str])) if items else _unpack_ranges(value))
     if type(value) is not int:
         raise TypeError(f"the amount of {name} is not an integer")
-    return Resource(kind, value, details and msgspec.convert(details, VolumeDetails))
+    return Resource(kind, value, None if details is None else msgspec.convert(details, VolumeDetails))
+
+
+def _unpack_ranges(intervals: object) -> Ranges:
+    return Ranges.of(msgspec.convert(intervals, list[tuple[int, int]]))
 
 
 def _unpack_resources(data: bytes) -> Resources:
@@ -93,10 +98,12 @@ def _pack_attributes(attributes: Attributes) -> bytes:
 
 @lru_cache(maxsize=1024)
 def _unpack_attributes(data: bytes) -> Attributes:
-    return Attributes(
-        Attribute(name, Ranges.of(value) if isinstance(value, tuple) else value, *spelling)
-        for name, value, *spelling in _unpack(data)
-    )
+    return Attributes(_unpack_attribute(*row) for row in _unpack(data))
+
+
+def _unpack_attribute(name: object, value: object, spelling: object = None) -> Attribute:
+    read = _unpack_ranges(value) if isinstance(value, tuple) else msgspec.convert(value, int | str)
+    return Attribute(msgspec.convert(name, str), read, msgspec.convert(spelling, str | None))
 
 
 _shared_resources = lru_cache(maxsize=8192)(_unpack_resources)
