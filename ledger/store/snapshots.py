@@ -35,7 +35,8 @@ _CLUSTER_PART = _AGENT_PARTS
 class _Cluster(Struct):
     time: datetime | None
     frameworks: dict[str, Framework]
-    quotas: dict[str, dict[str, int]]
+    # As text, since a limit can pass 64 bits.
+    quotas: dict[str, dict[str, str]]
     limits: Limits
     findings: list[Finding]
     sources: dict[str, Source]
@@ -78,7 +79,7 @@ def capture_in_steps(state: State) -> Iterator[bytes]:
     cluster = _Cluster(
         state.time,
         state.frameworks.copy(),
-        {role: quota.limits for role, quota in state.quotas.items()},
+        {role: {name: str(n) for name, n in quota.limits.items()} for role, quota in state.quotas.items()},
         _copied(state.limits),
         list(state.findings.get(NOBODY, {}).values()),
         state.sources.copy(),
@@ -153,7 +154,7 @@ def load(log: Log, position: int, only: str | None = None) -> State | None:
     for finding in findings:
         state.put_nested(state.findings, finding.agent or NOBODY, (finding.code, finding.subject), finding)
     for role, limits in cluster.quotas.items():
-        set_quota(state, role, limits)
+        set_quota(state, role, {name: int(text) for name, text in limits.items()})
     return state
 
 
