@@ -233,6 +233,8 @@ class Requests:
         volumes = self.chance(0.25)
         piece, count = self._some(lambda each: each.volume or not volumes, Piece("cpus"))
         resources = [write(piece, count, self.pick(["data", "elsewhere"]))]
+        if piece.volume and self.chance(0.3):
+            del resources[0]["disk"]["volume"]
         if self.chance(0.4):
             other = self._some(lambda each: each != piece and each.stack in ((), piece.stack), Piece("mem"))
             resources.append(write(*other))
