@@ -1,13 +1,13 @@
 import pytest
 
-from tests.support.postgres import Postgres, postgres
+from tests.support.postgres import Postgres, database, postgres
 
-__all__ = ["postgres"]
+__all__ = ["database", "postgres"]
 
 
 @pytest.fixture
-def store(postgres):
-    return postgres.new_database()
+def store(database):
+    return database
 
 
 @pytest.fixture

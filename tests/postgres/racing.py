@@ -24,6 +24,10 @@ def leader_among(daemons):
     return leader
 
 
+def with_standby(store, primary, standby):
+    return store.replace(f":{primary.port}/", f":{primary.port},127.0.0.1:{standby.port}/")
+
+
 class Race:
     """Each client takes one cpu at a time until it is refused. Half of them try the daemons in the other order."""
 

@@ -7,8 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from ledger.client import Client, LedgerError, RegisterAgent
-from tests.postgres.racing import CAPACITY, Race, leader_among
-from tests.support.postgres import PASSWORD, sql
+from tests.postgres.racing import CAPACITY, Race, leader_among, with_standby
+from tests.support.postgres import PASSWORD, end_the_leaders_session, sql
 from tests.support.processes import PATIENCE_S, eventually
 
 pytestmark = pytest.mark.xdist_group("postgres")
@@ -71,10 +71,6 @@ def test_nothing_is_lost_or_doubled_when_postgres_restarts_under_load(own_server
     assert len(agree(daemons)["agents"][0]["allocations"]) == CAPACITY
 
 
-def with_standby(store, primary, standby):
-    return store.replace(f":{primary.port}/", f":{primary.port},127.0.0.1:{standby.port}/")
-
-
 def test_nothing_is_lost_or_doubled_when_the_synchronous_standby_is_promoted(own_server, start_daemon):
     store = own_server.new_database()
     with own_server.synchronous_standby() as standby:
@@ -114,7 +110,7 @@ def test_a_daemon_stops_when_the_database_has_lost_entries_that_it_read(store, s
     daemon = start_daemon()
     daemon.post(register("a1"))
     sql(store, "DELETE FROM resledger.entries WHERE originator_version = 1")
-    sql(store, "SELECT pg_terminate_backend(backend) FROM resledger.leader")
+    end_the_leaders_session(store)
     assert daemon.process.wait(PATIENCE_S) == 3
     assert "no longer holds entry 1" in daemon.output.read_text()
 

@@ -42,6 +42,10 @@ def sql(url, statement, *values):
         return cursor.fetchall() if cursor.description else None
 
 
+def end_the_leaders_session(store):
+    sql(store, "SELECT pg_terminate_backend(backend, 60000) FROM resledger.leader")
+
+
 class Postgres:
     """Ledgers belong to a role that is no superuser and needs a password. Leaving a `with` deletes everything."""
 
@@ -129,4 +133,15 @@ class Postgres:
 def postgres():
     """For tests that leave the server running. One that stops it makes its own."""
     with Postgres.create() as server:
+        # Deleting many databases that have been synced takes longer than the tests.
+        server.admin("ALTER SYSTEM SET fsync = off")
+        server.admin("SELECT pg_reload_conf()")
         yield server
+
+
+@pytest.fixture
+def database(postgres):
+    """The URL of an empty database."""
+    url = postgres.new_database()
+    yield url
+    postgres.admin(f"DROP DATABASE {url.rpartition('/')[2]} WITH (FORCE)")

@@ -1,0 +1,185 @@
+"""The client against a real daemon, through a relay that loses or changes what passes."""
+
+import json
+import threading
+import time
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+
+from ledger.client import Allocate, Client, LedgerError, RegisterAgent
+from ledger.client import daemons as client_daemons
+from tests.support.postgres import free_port
+
+REGISTER = RegisterAgent(agent="a1", resources="cpus:4")
+
+
+class Relay(ThreadingHTTPServer):
+    """Each POST takes the next step of `script`, and once that runs out is passed on to the daemon."""
+
+    def __init__(self, daemon, script):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.target, self.script, self.seen = daemon, iter(script), []
+        self.url = f"http://127.0.0.1:{self.server_port}"
+        threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def do_POST(self):
+        self.body = self.rfile.read(int(self.headers.get("content-length", 0)))
+        self.server.seen.append(self)
+        self.at = time.monotonic()
+        next(self.server.script, _Handler.pass_on)(self)
+
+    def do_GET(self):
+        self.server.seen.append(self)
+        self.answer(200, self.server.target.request("GET", self.path).data)
+
+    def forward(self):
+        return self.server.target.request(
+            "POST", self.path, body=self.body, headers={"content-type": "application/json"}
+        )
+
+    def pass_on(self):
+        response = self.forward()
+        self.answer(response.status, response.data)
+
+    def answer(self, status, data, **headers):
+        self.send_response(status)
+        for name, value in {"content-type": "application/json", "content-length": len(data), **headers}.items():
+            self.send_header(name, value)
+        self.end_headers()
+        self.wfile.write(data)
+
+    def log_message(self, *_):
+        pass
+
+
+def fail(status, code, headers={}, **fields):  # noqa: B006
+    reply = json.dumps({"ok": False, "code": code, "message": f"It is {code}.", **fields}).encode()
+    return lambda handler: handler.answer(status, reply, **headers)
+
+
+lose_the_reply = _Handler.forward
+
+
+@pytest.fixture
+def relay(daemon):
+    started = []
+
+    def start(*script):
+        started.append(Relay(daemon, script))
+        return started[-1]
+
+    yield start
+    for each in started:
+        each.shutdown()
+        each.server_close()
+
+
+def test_a_request_whose_reply_is_lost_is_applied_once(daemon, relay, cli):
+    with Client(relay(lose_the_reply, lose_the_reply).url) as client:
+        assert client.submit(REGISTER).position == 1
+    allocate = {"type": "allocate", "allocation": "t", "agent": "a1", "resources": "cpus:1"}
+    replied = cli("apply", "-", "--json", "--url", relay(lose_the_reply).url, stdin=json.dumps(allocate))
+    assert replied.json == {"ok": True, "position": 2}
+    assert daemon.get("/healthz")["position"] == 2
+
+
+def test_it_waits_as_long_as_it_is_told_and_sends_the_same_request_again(relay):
+    proxy_page = lambda handler: handler.answer(502, b"<html>", **{"content-type": "text/html"})  # noqa: E731
+    busy = relay(fail(503, "overloaded", {"retry-after": 1}), fail(408, "too_slow"), proxy_page)
+    with Client(busy.url) as client:
+        assert client.submit(REGISTER).position == 1
+    assert len(busy.seen) == 4
+    assert len({each.body for each in busy.seen}) == 1
+    assert busy.seen[1].at - busy.seen[0].at >= 1
+
+
+def test_retries_end_with_the_daemons_own_reason(relay):
+    busy = relay(*[fail(503, "overloaded")] * 100)
+    with Client(busy.url, retry_s=0.5) as client, pytest.raises(LedgerError, match="It is overloaded") as caught:
+        client.submit(REGISTER)
+    assert caught.value.code == "overloaded"
+    assert len(busy.seen) < 10
+
+
+def test_a_refusal_damage_and_a_fault_are_not_retried(relay):
+    through = relay(fail(503, "damaged"), fail(500, "internal"))
+    with Client(through.url) as client:
+        for code in ("damaged", "internal"):
+            with pytest.raises(LedgerError, match=code):
+                client.submit(REGISTER)
+        assert client.submit(Allocate(allocation="t", agent="a9", resources="cpus:1")).code == "unknown_agent"
+    assert len(through.seen) == 3
+
+
+def test_the_token_follows_a_redirect_only_to_an_address_that_was_given(relay):
+    for given in (True, False):
+        leader = relay()
+        follower = relay(fail(307, "not_leader", leader=leader.url))
+        with Client([follower.url, *[leader.url.upper() + "/"] * given], token="secret") as client:
+            client.submit(REGISTER)
+            client.submit(REGISTER)
+        assert [each.headers["authorization"] for each in follower.seen] == ["Bearer secret"]
+        assert [each.headers["authorization"] for each in leader.seen] == ["Bearer secret" if given else None] * 2
+
+
+def test_a_leader_that_wants_the_withheld_token_is_named(relay):
+    leader = relay(fail(401, "unauthenticated"))
+    follower = relay(fail(307, "not_leader", leader=leader.url))
+    with Client(follower.url, token="secret") as client, pytest.raises(LedgerError, match=f"leader is {leader.url}"):
+        client.submit(REGISTER)
+
+
+def test_a_loop_of_redirects_ends(relay):
+    looping = relay()
+    looping.script = iter([fail(307, "not_leader", leader=looping.url)] * 100)
+    with Client(looping.url, retry_s=0) as client, pytest.raises(LedgerError, match="do not agree"):
+        client.submit(REGISTER)
+    assert len(looping.seen) == 4
+
+
+def test_a_redirect_never_drops_tls():
+    with pytest.raises(LedgerError, match="no TLS"):
+        client_daemons.Daemons("https://127.0.0.1:1").redirected("https://127.0.0.1:1", "http://127.0.0.1:2")
+
+
+def test_a_slow_daemon_is_waited_for_once_it_shows_that_it_is_alive(relay, monkeypatch):
+    def slowly(handler):
+        time.sleep(0.5)
+        handler.pass_on()
+
+    monkeypatch.setattr(client_daemons, "PATIENCE_S", 0.1)
+    monkeypatch.setattr(client_daemons, "PROBE_TIMEOUT_S", 60)
+    slow, other = relay(lambda handler: time.sleep(0.5), slowly), relay()
+    with Client([slow.url, other.url]) as client:
+        assert client.submit(REGISTER).position == 1
+    assert other.seen == []
+
+
+def test_a_read_asks_for_the_clients_own_last_write(relay):
+    through = relay()
+    with Client(through.url) as client:
+        client.submit(REGISTER)
+        client.state()
+    assert through.seen[-1].headers["resledger-min-position"] == "1"
+
+
+def test_an_address_that_is_down_is_passed_over(daemon, cli):
+    down = f"127.0.0.1:{free_port()}"
+    assert cli("state", "--json", "--url", f"{down}, {daemon.url},").json["position"] == 0
+    assert cli("state", "--json", "--url", daemon.url, "--url", down).json["position"] == 0
+
+
+def test_where_no_daemon_has_ever_answered_it_fails_at_once_and_names_each_address():
+    urls = [f"http://127.0.0.1:{free_port()}" for _ in range(2)]
+    with Client(urls, retry_s=3_600) as client, pytest.raises(LedgerError) as caught:
+        client.state()
+    assert all(url in caught.value.message for url in urls)
+
+
+@pytest.mark.parametrize("url", ["", [], "ftp://127.0.0.1", "http://u:hunter2@127.0.0.1", "127.0.0.1:x", "h?q=1"])
+def test_a_bad_address_is_refused_without_being_repeated(url):
+    with pytest.raises(LedgerError, match=r"^A daemon's address looks like http://127.0.0.1:7050.$"):
+        Client(url)
