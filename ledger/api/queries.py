@@ -252,3 +252,4 @@ class GetEvents(Query[EventsReply], frozen=True, kw_only=True, rename=FROM_AND_T
     request_id: Name | None = None
     refused: bool | None = None
     marks: bool | None = None
+    follow: bool = False

@@ -1,5 +1,6 @@
 """A log entry in words."""
 
+from collections.abc import Callable
 from typing import Any
 
 import msgspec
@@ -11,6 +12,7 @@ from projections.model import exact_json
 from projections.model.shapes import ResourceJson
 
 _MAX_REQUEST_LENGTH = 400
+_MAX_UNFILTERED_EVENTS = 8
 
 # Each takes the event's JSON, in which resource lists have been put into words.
 _SENTENCES = {
@@ -76,7 +78,8 @@ def _words(name: str, value: Any) -> str:
     return "lifted" if value is None else str(value)
 
 
-def print_entry(entry: EntryView) -> None:
+def print_entry(entry: EntryView, wanted: Callable[[dict[str, Any]], bool] = lambda _: True) -> None:
+    """Of a long entry, such as a listing, only the events that are `wanted`."""
     notes = [f"by {entry.principal}"] if entry.principal else []
     if origin := entry.origin:
         notes.append(f"{'imported from' if origin.imported else 'seen in'} {origin.source}")
@@ -85,10 +88,13 @@ def print_entry(entry: EntryView) -> None:
     if entry.reason:
         notes.append(f"because: {entry.reason}")
     say("  ".join([f"{entry.position:<5}", when(entry.time), *notes]), bold=True)
-    for event in entry.events:
+    events = entry.events if len(entry.events) <= _MAX_UNFILTERED_EVENTS else list(filter(wanted, entry.events))
+    for event in events:
         refused = event["type"] == "request_refused"
         say(f"       {describe_event(event)}", colour="red" if refused else None)
         if refused:
             request = exact_json.encode(event["request"]).decode()
             cut = "... (--json has all of it)" if len(request) > _MAX_REQUEST_LENGTH else ""
             say(f"       request: {request[:_MAX_REQUEST_LENGTH]}{cut}")
+    if len(events) < len(entry.events):
+        say(f"       (other events in this entry: {len(entry.events) - len(events)})")

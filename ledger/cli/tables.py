@@ -2,8 +2,10 @@
 
 from collections.abc import Sequence
 
+from ledger.api.queries import QuotaView
 from ledger.cli.output import print_table, when
-from ledger.cli.units import collection, human_list
+from ledger.cli.units import collection, human, human_list
+from projections.model.numbers import round_decimal
 from projections.views import AllocationView
 
 
@@ -21,5 +23,16 @@ def print_allocations(allocations: Sequence[AllocationView], *, with_agent: bool
         (
             [held.id, *cells, when(held.since), human_list(collection(held.resources))]
             for held, *cells in zip(allocations, *columns.values(), strict=True)
+        ),
+    )
+
+
+def print_quotas(quotas: Sequence[QuotaView]) -> None:
+    print_table(
+        ["QUOTA OF", "RESOURCE", "USED>", "LIMIT>"],
+        (
+            [quota.role, name, human(name, round_decimal(quota.used[name])), human(name, round_decimal(limit))]
+            for quota in quotas
+            for name, limit in quota.limits.items()
         ),
     )

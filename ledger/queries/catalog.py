@@ -7,7 +7,7 @@ from ledger.api import audits, queries
 from ledger.api.codes import Code
 from ledger.api.queries import Query
 from ledger.api.replies import LedgerError
-from ledger.queries import console, events, finding_history, periods, room, state
+from ledger.queries import console, events, finding_history, periods, proof, room, state
 from ledger.queries.history import History
 from projections.model.errors import Malformed
 from projections.state import State
@@ -28,6 +28,8 @@ ANSWERS: dict[type[Query[Any]], Callable[[History, Any], Any]] = {
     audits.GetUsage: periods.get_usage,
     audits.GetWhy: room.get_why,
     audits.GetFit: room.get_fit,
+    audits.GetVerify: proof.get_verify,
+    audits.GetExportPart: proof.get_export_part,
     **console.ANSWERS,
 }
 

@@ -16,7 +16,7 @@ from projections.model.times import read_when
 MAX_PAGE_BYTES = 4 * 2**20
 MAX_SCANNED_ENTRIES = 200_000
 _BACKWARD_STEP_ROWS = 100
-_PAGING_FIELDS = ("after", "before", "order", "limit")
+_PAGING_FIELDS = ("after", "before", "order", "limit", "follow")
 
 
 def view_entry(position: int, data: bytes, entry: Entry) -> EntryView:

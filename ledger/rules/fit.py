@@ -10,6 +10,7 @@ from typing import NamedTuple
 from ledger.api.codes import Code
 from ledger.rules.allocations import quota_violations
 from ledger.rules.attachments import slot_violations
+from ledger.rules.capacity import double_bookings
 from ledger.rules.draft import listed
 from projections.attachments import limit_in_force, slots_in_use
 from projections.model.errors import Malformed, quoted
@@ -59,6 +60,10 @@ def try_agent(
         taken += part
         if short:
             obstacles[_why_short(agent, kind, need, short, left, role)] = part.totals().get(kind.name, 0)
+    if agent.id in state.findings and not obstacles:
+        for each in double_bookings(agent, taken):
+            message = f"Short of {each.resource}: the agent is overcommitted, and what looks free is still held."
+            obstacles[Reason(each.code, each.resource, message)] = None
     for each in quota_violations(state, role, agent.id, wanted if obstacles else taken):
         obstacles[Reason(each.code, each.resource, each.message)] = None
     for driver, count in slots.items():

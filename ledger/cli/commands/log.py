@@ -1,5 +1,6 @@
 """`log`: who did what, and when."""
 
+import time
 from collections.abc import Iterator
 from itertools import islice
 from typing import Any
@@ -7,49 +8,136 @@ from typing import Any
 import click
 from msgspec.structs import replace
 
-from ledger.api.queries import EntryView, GetEvents
+from ledger.api.codes import Code
+from ledger.api.limits import DEFAULT_PAGE_ENTRIES, MAX_PAGE_ENTRIES
+from ledger.api.queries import EntryView, EventsReply, GetEvents
+from ledger.api.replies import LedgerError
 from ledger.cli.entries import print_entry
 from ledger.cli.options import agent_option, ledger_options, wants_json
-from ledger.cli.output import say, write
+from ledger.cli.output import print_json, say, warn, write
 from ledger.cli.requesting import ask
 from projections.model import exact_json
+
+POLL_S = 0.25
 
 
 @click.command("log")
 @agent_option("Only entries about this agent.")
-@click.option("--allocation", metavar="ID", help="Only entries about this allocation.")
+@click.option("--role", metavar="ROLE", help="Only about this role or one below it.")
+@click.option("--framework", metavar="ID", help="Only about this framework.")
+@click.option("--allocation", metavar="ID", help="Only about this allocation.")
+@click.option("--volume", metavar="ID", help="Only about this volume, on whichever agents it has been.")
+@click.option("--type", "types", metavar="TYPE", multiple=True, help="Only with an event of this type, or of these.")
 @click.option("--principal", metavar="NAME", help="Only what this caller asked.")
 @click.option("--request-id", metavar="ID", help="Only entries with this request id.")
 @click.option("--refused/--accepted", default=None, help="Only refusals, or none of them.")
-@click.option("--after", type=click.IntRange(0), default=0, metavar="N", help="Start after this position.")
+@click.option("--no-marks", is_flag=True, help="Leave out the entries that only say that a follower is alive.")
+@click.option("--from", "--since", "since", metavar="WHEN", help="From this time or position.")
+@click.option("--to", "--until", "until", metavar="WHEN", help="Up to this time or position.")
+@click.option("--after", type=click.IntRange(0), default=0, metavar="N", help="Only after this position.")
+@click.option("--before", type=click.IntRange(0), metavar="N", help="Only before this position.")
+@click.option("--reverse", is_flag=True, help="Newest first.")
 @click.option("--limit", type=click.IntRange(1, 2**62), metavar="N", help="Stop after this many entries.")
+@click.option("-n", "--last", type=click.IntRange(0, MAX_PAGE_ENTRIES), metavar="N", help="Begin with the latest N.")
+@click.option("-f", "--follow", is_flag=True, help="Wait for more. With --json, prints one entry a line.")
 @ledger_options
-def command(limit: int | None, **filters: Any) -> None:
+def command(
+    types: tuple[str, ...],
+    no_marks: bool,
+    reverse: bool,
+    limit: int | None,
+    last: int | None,
+    follow: bool,
+    **given: Any,
+) -> None:
     """Show entries with their events, oldest first, refusals included.
+
+    An entry is shown if one of its events matches every filter.
 
     \b
     Examples:
-      resledger log --agent a1
-      resledger log --refused --json
+      resledger log --agent a1 --from '2h ago'
+      resledger log --volume v1
+      resledger log --refused --principal deploy --json
+      resledger log -n 20 --follow
     """
-    query = GetEvents(**filters)
-    entries = islice(_entries(query), limit)
-    shown = 0
-    for shown, entry in enumerate(entries, 1):
-        if wants_json():
-            write((b'{"entries":[\n' if shown == 1 else b",\n") + exact_json.encode(entry))
-        else:
-            print_entry(entry)
-    if wants_json():
-        write(b"\n]}\n" if shown else b'{"entries":[]}\n')
-    elif not shown:
-        say("No entries.")
+    from ledger.queries.filters import Filter
+
+    if follow and (reverse or given["until"] is not None or given["before"] is not None):
+        raise click.UsageError("--follow runs oldest first and has no end: leave out --reverse, --to and --before.")
+    query = GetEvents(
+        type=",".join(types) or None,
+        marks=False if no_marks else None,
+        limit=min(limit or DEFAULT_PAGE_ENTRIES, DEFAULT_PAGE_ENTRIES),
+        **given,
+    )
+    if last is not None:
+        query = replace(query, after=_before_the_last(query, last))
+    query = replace(query, order="newest" if reverse else "oldest")
+    entries = islice(_followed(query) if follow else _entries(query), limit)
+    if wants_json() and follow:
+        for entry in entries:
+            print_json(entry)
+    elif wants_json():
+        _print_document(entries)
+    else:
+        shown, wanted = 0, None
+        for shown, entry in enumerate(entries, 1):  # noqa: B007
+            wanted = wanted or Filter(query)
+            print_entry(entry, wanted.matches_event)
+        if not shown:
+            say("No entries.")
+
+
+def _print_document(entries: Iterator[EntryView]) -> None:
+    opening = b'{"entries":[\n'
+    for entry in entries:
+        write(opening + exact_json.encode(entry))
+        opening = b",\n"
+    write(b"\n]}\n" if opening == b",\n" else b'{"entries":[]}\n')
+
+
+def _before_the_last(query: GetEvents, count: int) -> int:
+    """The position after which the latest `count` matches lie."""
+    newest = _entries(replace(query, order="newest", limit=min(count + 1, DEFAULT_PAGE_ENTRIES)))
+    return next((entry.position for entry in islice(newest, count, None)), query.after)
+
+
+def _following_page(query: GetEvents, page: EventsReply) -> GetEvents:
+    """The cursor takes the place of its bound, since a span such as '5m ago' would move while a pager waits."""
+    if query.order == "newest":
+        return replace(query, before=page.next, until=None)
+    return replace(query, after=page.next, since=None)
 
 
 def _entries(query: GetEvents) -> Iterator[EntryView]:
     page = ask(query)
-    end = page.head
+    query = replace(query, before=page.head + 1 if query.before is None else query.before)
     yield from page.entries
-    while page.next < end:
-        page = ask(replace(query, after=page.next))
+    while page.more:
+        page = ask(query := _following_page(query, page))
         yield from page.entries
+
+
+def _followed(query: GetEvents) -> Iterator[EntryView]:
+    """Outlasts a restart of the daemon, and carries on from the same position."""
+    page = ask(query)
+    while True:
+        yield from page.entries
+        if not page.more:
+            time.sleep(POLL_S)
+        page = _ask_patiently(query := _following_page(query, page))
+
+
+def _ask_patiently(query: GetEvents) -> EventsReply:
+    warned = False
+    while True:
+        try:
+            return ask(query)
+        except LedgerError as error:
+            if error.code not in (Code.UNAVAILABLE, Code.OVERLOADED):
+                raise
+            if not warned:
+                warn(f"{error.message} Waiting to carry on after position {query.after}.")
+            warned = True
+        time.sleep(POLL_S)

@@ -6,9 +6,8 @@ from ledger.api.queries import GetRoles
 from ledger.cli.options import at_option, ledger_options, wants_json
 from ledger.cli.output import print_json, print_reading, print_table, say
 from ledger.cli.requesting import ask
-from ledger.cli.units import human
+from ledger.cli.tables import print_quotas
 from projections.attachments import describe_limits
-from projections.model.numbers import round_decimal
 
 
 @click.command("roles")
@@ -29,14 +28,7 @@ def command(at: str | None) -> None:
     print_table(
         ["FRAMEWORK", "NAME", "ROLES"], ([each.id, each.name, ", ".join(each.roles)] for each in reply.frameworks)
     )
-    print_table(
-        ["QUOTA OF", "RESOURCE", "USED>", "LIMIT>"],
-        (
-            [quota.role, name, human(name, round_decimal(quota.used[name])), human(name, round_decimal(limit))]
-            for quota in reply.quotas
-            for name, limit in quota.limits.items()
-        ),
-    )
+    print_quotas(reply.quotas)
     print_table(["DRIVER", "LIMITS"], ([name, describe_limits(each)] for name, each in reply.attach_limits.items()))
     if not (reply.frameworks or reply.quotas or reply.attach_limits):
         say("No frameworks, quotas or cluster-wide attach limits.")

@@ -4,17 +4,18 @@ from collections import Counter
 
 import click
 
-from ledger.api.queries import GetAgent, GetState
+from ledger.api.queries import GetAgent, GetRole, GetState, RoleReply
 from ledger.cli.options import agent_argument, at_option, ledger_options, wants_json
 from ledger.cli.output import print_json, print_reading, print_table, say
 from ledger.cli.requesting import ask
-from ledger.cli.tables import print_allocations
-from ledger.cli.units import collection, human, human_amount
+from ledger.cli.tables import print_allocations, print_quotas
+from ledger.cli.units import collection, human, human_amount, human_list
 from projections.attachments import describe_limits
 from projections.model.attributes import read_attributes
 from projections.model.kinds import sort_key
 from projections.model.numbers import round_decimal
 from projections.model.resources import Resources
+from projections.model.roles import is_within
 from projections.views import AgentView
 
 _USUAL_ORDER = ("cpus", "cpu", "mem", "memory", "disk", "gpus", "pods")
@@ -23,28 +24,58 @@ _MAX_RESOURCE_COLUMNS = 5
 
 @click.command("state")
 @agent_argument(required=False)
+@click.option("--role", metavar="ROLE", help="What this role and those below it have reserved and allocated.")
 @at_option
 @ledger_options
-def command(agent: str | None, at: str | None) -> None:
-    """Show every agent, or one in full, now or at a past moment.
+def command(agent: str | None, role: str | None, at: str | None) -> None:
+    """Show every agent, one in full, or one role, now or at a past moment.
 
     \b
     Examples:
       resledger state
       resledger state a1 --at '90m ago'
+      resledger state --role db
       resledger state --at 2031-04-09T14:30 --json
     """
-    reply = ask(GetState(at=at) if agent is None else GetAgent(agent=agent, at=at))
+    if role is None:
+        reply = ask(GetState(at=at) if agent is None else GetAgent(agent=agent, at=at))
+    else:
+        reply = ask(GetRole(role=role, agent=agent, at=at))
     if wants_json():
         print_json(reply)
         return
     print_reading(reply)
-    if agent is not None:
+    if isinstance(reply, RoleReply):
+        _print_role(reply)
+    elif agent is not None:
         _print_agent(reply.agents[0])
     elif reply.agents:
         _print_fleet(reply.agents)
     else:
         say("No agents.")
+
+
+def _print_role(reply: RoleReply) -> None:
+    if not reply.shares:
+        say(f"Role {reply.role} has nothing reserved or allocated.")
+    if reply.frameworks:
+        say(f"Frameworks: {', '.join(each.id for each in reply.frameworks)}")
+    sums = reply.reserved, reply.allocated
+    print_table(
+        ["RESOURCE", "RESERVED>", "ALLOCATED>"],
+        (
+            [name, *(human(name, round_decimal(side[name])) if name in side else None for side in sums)]
+            for name in sorted(reply.reserved | reply.allocated)
+        ),
+        f"Role {reply.role}, with those below it",
+    )
+    print_quotas(reply.quotas)
+    print_table(
+        ["AGENT", "RESERVED"],
+        ([share.agent, human_list(collection(share.reserved))] for share in reply.shares if share.reserved),
+    )
+    held = [each for agent in reply.agents for each in agent.allocations if is_within(each.role, reply.role)]
+    print_allocations(held, with_agent=True)
 
 
 def _status(agent: AgentView) -> str:

@@ -1,0 +1,167 @@
+"""`diff`: what changed between two moments."""
+
+from collections.abc import Iterator
+from decimal import Decimal
+from typing import Any
+
+import click
+
+from ledger.api.audits import DiffReply, GetDiff
+from ledger.cli.options import agent_option, ledger_options, wants_json
+from ledger.cli.output import print_json, print_reading, say
+from ledger.cli.requesting import ask
+from ledger.cli.units import collection, human, human_list
+from projections.diff import AgentDiff, Change
+from projections.model import exact_json
+from projections.model.numbers import round_decimal
+from projections.views import AllocationView
+
+_SIGNS = {"added": "+", "removed": "-", "changed": "~"}
+_COLOURS = {"+": "green", "-": "red", "~": "yellow"}
+
+# A sign, what it is about, and the words.
+Line = tuple[str, str, str]
+
+
+@click.command("diff")
+@click.argument("since", metavar="A")
+@click.argument("until", metavar="[B]", required=False)
+@agent_option("Only this agent.")
+@ledger_options
+def command(since: str, until: str | None, agent: str | None) -> None:
+    """Show what changed from A to B, or to now: agents, capacity, reservations, volumes, allocations and limits.
+
+    Each is a position, an ISO 8601 time (UTC), or a span such as '90m ago'. What came and went in between is no
+    difference: see `resledger log` for that.
+
+    \b
+    Examples:
+      resledger diff '1h ago'
+      resledger diff 120 180 --agent a1 --json
+    """
+    reply = ask(GetDiff(since=since, until=until, agent=agent))
+    if wants_json():
+        print_json(reply)
+        return
+    for side, reading in (("A: ", reply.since), ("B: ", reply.until)):
+        click.echo(side, nl=False)
+        print_reading(reading)
+    cluster = list(_cluster_lines(reply))
+    if cluster:
+        _print_block("~", "cluster", cluster)
+    for each in reply.agents:
+        if lines := list(_agent_lines(each, reply)):
+            _print_block(_SIGNS[each.change], f"agent {each.id}", lines)
+        elif each.change != "changed":
+            _print_block(_SIGNS[each.change], f"agent {each.id}", [])
+    say()
+    for what, amounts in reply.net.items():
+        if amounts:
+            say(f"Net {what}: " + ", ".join(f"{name} {_signed(name, size)}" for name, size in amounts.items()))
+    say(f"Agents that differ: {len(reply.agents)}." if cluster or reply.agents else "No difference.")
+
+
+def _print_block(sign: str, title: str, lines: list[Line]) -> None:
+    say()
+    say(f"{sign} {title}", colour=_COLOURS[sign], bold=True)
+    for mark, what, words in lines:
+        say(f"    {mark} {what:<13} {words}", colour=_COLOURS[mark])
+
+
+def _signed(name: str, amount: Decimal) -> str:
+    return ("+" if amount > 0 else "-") + human(name, round_decimal(amount.copy_abs()))
+
+
+def _cluster_lines(reply: DiffReply) -> Iterator[Line]:
+    for what, changes in (
+        ("framework", reply.frameworks),
+        ("quota", reply.quotas),
+        ("attach limit", reply.attach_limits),
+    ):
+        for name, change in changes.items():
+            yield _line(what, f"{name}: ", *_plain(change))
+
+
+def _agent_lines(agent: AgentDiff, reply: DiffReply) -> Iterator[Line]:
+    for name, change in agent.fields.items():
+        yield from _field_lines(name, *_plain(change), agent, reply)
+    shown = {"capacity": "capacity", "configured": "configured", "reserved": "reserved", "volumes": "volume"}
+    for key, what in shown.items():
+        delta = agent.resources.get(key)
+        if delta is not None and not (key == "configured" and delta == agent.resources.get("capacity")):
+            for sign, shapes in (("-", delta.removed), ("+", delta.added)):
+                if shapes:
+                    yield sign, what, human_list(collection(shapes))
+    for each in agent.allocations:
+        yield _line("allocation", f"{each.id} ", _holding(each.before), _holding(each.after))
+
+
+def _field_lines(name: str, before: Any, after: Any, agent: AgentDiff, reply: DiffReply) -> Iterator[Line]:
+    if name == "attached":
+        old, new = (
+            {
+                (driver, volume): holders
+                for driver, volumes in (side or {}).items()
+                for volume, holders in volumes.items()
+            }
+            for side in (before, after)
+        )
+        for key in sorted(old.keys() | new.keys()):
+            if old.get(key) != new.get(key):
+                holders = (side[key] or "the agent" if key in side else None for side in (old, new))
+                yield _line("attached", f"{key[1]} by {key[0]}, for ", *holders)
+    elif name == "attach_limits":
+        for driver in sorted({*(before or ()), *(after or ())}):
+            change = Change((before or {}).get(driver), (after or {}).get(driver))
+            # A change of the cluster's limit is shown once, above.
+            if change.before != change.after and change != reply.attach_limits.get(driver):
+                yield _line("attach limit", f"{driver}: ", change.before, change.after)
+    elif name == "attributes":
+        if before or after:
+            yield _line(name, "", _attributes(before), _attributes(after))
+    elif name in ("attachments", "attribute_spellings"):
+        return
+    elif (
+        agent.change == "changed"
+        or (name == "previous" and after)
+        or (name == "status" and after not in (None, "active"))
+    ):
+        yield _line("earlier id" if name == "previous" else name, "", before, after)
+
+
+def _attributes(shapes: Any) -> str | None:
+    import msgspec
+
+    from projections.model.attributes import read_attributes
+    from projections.model.shapes import AttributeJson
+
+    return str(read_attributes(msgspec.convert(shapes, list[AttributeJson]))) if shapes else None
+
+
+def _holding(held: AllocationView | None) -> str | None:
+    if held is None:
+        return None
+    notes = filter(None, (held.labels.get("name"), f"role {held.role}", held.framework, f"since {held.position}"))
+    return f"({', '.join(notes)}): {human_list(collection(held.resources))}"
+
+
+def _plain(change: Change) -> tuple[Any, Any]:
+    """As JSON, which is how a daemon's answer comes."""
+    before, after = exact_json.decode(exact_json.encode((change.before, change.after)))
+    return before, after
+
+
+def _line(what: str, label: str, before: object, after: object) -> Line:
+    if before is None:
+        return "+", what, label + _words(after)
+    if after is None:
+        return "-", what, label + _words(before)
+    return "~", what, f"{label}{_words(before)} -> {_words(after)}"
+
+
+def _words(value: object) -> str:
+    if isinstance(value, dict):
+        return ", ".join(f"{key} {_words(each)}" for key, each in value.items() if each is not None)
+    if isinstance(value, list):
+        return ", ".join(map(_words, value)) or "none"
+    return ("no", "yes")[value] if isinstance(value, bool) else str(value)

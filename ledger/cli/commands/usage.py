@@ -1,0 +1,89 @@
+"""`usage`: who used how much."""
+
+import csv
+import io
+from decimal import Decimal
+
+import click
+
+from ledger.api.audits import GetUsage, UsageReply
+from ledger.cli.options import ledger_options, wants_json
+from ledger.cli.output import print_json, print_table, safe, say, warn, when, write
+from ledger.cli.progress import progress_bar
+from ledger.cli.requesting import ask
+from ledger.cli.units import unit_bytes
+from projections.model.times import spell
+from projections.usage import Grouping
+
+# A spreadsheet runs a cell that begins with one of these, and some read the full-width forms alike.
+_FORMULA_STARTS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")
+
+
+@click.command("usage")
+@click.option("--from", "since", metavar="WHEN", help="When the period begins. [default: the first entry]")
+@click.option("--to", "until", metavar="WHEN", help="When it ends. [default: now]")
+@click.option("--by", type=click.Choice(["role", "agent", "framework"]), default="role", show_default=True)
+@click.option("--csv", "as_csv", is_flag=True, help="Print CSV that is safe to open in a spreadsheet.")
+@ledger_options
+def command(since: str | None, until: str | None, by: Grouping, as_csv: bool) -> None:
+    """Sum allocated and reserved resource-hours over a period, and say how much of it nobody watched.
+
+    The table rounds, and shows memory and disk in GiB-hours. --json and --csv are exact, in each resource's own unit.
+
+    \b
+    Examples:
+      resledger usage --from '7d ago'
+      resledger usage --from 2031-04-01 --to 2031-05-01 --by framework --csv > april.csv
+    """
+    if as_csv and wants_json():
+        raise click.UsageError("Give --csv or --json, not both.")
+    with progress_bar("Summing"):
+        reply = ask(GetUsage(since=since, until=until, by=by))
+    if wants_json():
+        print_json(reply)
+    elif as_csv:
+        write(_csv(reply).encode())
+        if reply.unobserved_hours:
+            warn(_unobserved(reply))
+    else:
+        _print(reply)
+
+
+def _unobserved(reply: UsageReply) -> str:
+    return f"Unobserved: {reply.unobserved_hours:,.3f} hours, {reply.unobserved_share:.2%} of the period."
+
+
+def _print(reply: UsageReply) -> None:
+    say(f"From {when(reply.since)} to {when(reply.until)}: {reply.period_hours:,.3f} hours.")
+    say(_unobserved(reply), colour="yellow" if reply.unobserved_hours else None)
+    if reply.first_entry_at and reply.since < reply.first_entry_at:
+        say(f"  Nothing is counted before the first entry, at {when(reply.first_entry_at)}.")
+    if reply.gaps:
+        say(f"  Gaps: {len(reply.gaps)}. Through each, the last known state is counted. See `resledger gaps`.")
+    rows = []
+    for row in reply.usage:
+        unit = unit_bytes(row.resource)
+        scale = Decimal(unit) / 2**30 if unit else 1
+        hours = (f"{each * scale:,.3f}" if each else None for each in (row.allocated_hours, row.reserved_hours))
+        rows.append([row.group or "(none)", f"{row.resource} (GiB)" if unit else row.resource, *hours])
+    print_table([reply.by.upper(), "RESOURCE", "ALLOCATED HOURS>", "RESERVED HOURS>"], rows)
+    if not rows:
+        say("Nothing was allocated or reserved.")
+
+
+def _csv(reply: UsageReply) -> str:
+    text = io.StringIO()
+    # With every cell in quotes, a `;` in a name starts no new cell where a spreadsheet splits at those.
+    writer = csv.writer(text, quoting=csv.QUOTE_ALL)
+    writer.writerow(["group", "resource", "allocated_hours", "reserved_hours", "from", "to", "unobserved_hours"])
+    period = spell(reply.since), spell(reply.until), f"{reply.unobserved_hours:f}"
+    for row in reply.usage:
+        hours = f"{row.allocated_hours:f}", f"{row.reserved_hours:f}"
+        writer.writerow([_as_text(row.group or ""), _as_text(row.resource), *hours, *period])
+    return text.getvalue()
+
+
+def _as_text(name: str) -> str:
+    """A leading apostrophe makes a spreadsheet take a cell as text. So does one after `;`, where it may split."""
+    cells = safe(name).split(";")
+    return ";".join(f"'{cell}" if cell.lstrip(' "').startswith(_FORMULA_STARTS) else cell for cell in cells)

@@ -1,0 +1,83 @@
+"""`verify`: whether the log can be trusted."""
+
+import gc
+from contextlib import closing
+
+import click
+
+from ledger.api.audits import GetVerify, VerifyReply
+from ledger.api.codes import EXIT_REFUSED, Code
+from ledger.api.replies import LedgerError
+from ledger.cli.inputs import opened
+from ledger.cli.options import daemon_url, ledger_options, store_name, wants_json
+from ledger.cli.output import print_json, say
+from ledger.cli.progress import progress_bar
+from ledger.cli.requesting import ask
+
+
+@click.command("verify")
+@click.option("--head", metavar="HASH", help="A head kept elsewhere, or POSITION:HASH, that must be in the chain.")
+@click.option("--export", "file", metavar="FILE", help="Check this export instead of a store.")
+@ledger_options
+def command(head: str | None, file: str | None) -> None:
+    """Replay the whole log without caches, and check its chain, its invariants and its snapshots.
+
+    Exits with 1 where it finds damage, and names the first bad position. A chain alone cannot show that its tail
+    was cut, or that all of it was rewritten: for that, keep the head that this prints or the daemon logs, and
+    give it to --head later.
+
+    \b
+    Examples:
+      resledger verify
+      resledger verify --head "$(cat kept-head.txt)"
+      resledger verify --export ledger.export --json
+    """
+    reply = _verify(head, file)
+    if wants_json():
+        print_json(reply)
+    else:
+        _print(reply)
+    click.get_current_context().exit(0 if reply.ok else EXIT_REFUSED)
+
+
+def _verify(head: str | None, file: str | None) -> VerifyReply:
+    from ledger.store.database import open_database
+    from ledger.store.export import ExportReader
+    from ledger.store.verify import Audit, read_kept_head, verify
+
+    kept = None if head is None else read_kept_head(head)
+    # A state has no cycles, and searching a large one for them takes longer than building it.
+    gc.disable()
+    with progress_bar("Verifying") as progress:
+        if file is not None:
+            with opened(file) as stream:
+                return Audit(kept).run(ExportReader(stream, file).rows(progress))
+        if daemon_url() is not None:
+            return ask(GetVerify(head=head))
+        try:
+            database = open_database(store_name(), write=False)
+        except LedgerError as error:
+            if error.code != Code.DAMAGED:
+                raise
+            return VerifyReply(False, 0, None, 0, [], [], first_bad_position=0, message=error.message)
+        with closing(database):
+            return verify(database, kept, progress)
+
+
+def _print(reply: VerifyReply) -> None:
+    if reply.ok:
+        say(f"Sound: the chain and the invariants hold up to position {reply.position}.", colour="green", bold=True)
+        say(f"Head: {reply.head}")
+        if agreeing := reply.snapshots_checked - sum(each <= reply.position for each in reply.bad_snapshots):
+            say(f"Snapshots that equal the replay: {agreeing}.")
+        if reply.kept_head_position is None:
+            say("Keep the head elsewhere. Only `verify --head` can show a cut tail or a full rewrite.")
+        else:
+            say(f"The kept head is in the chain, at position {reply.kept_head_position}.")
+    else:
+        say(f"DAMAGED: the first bad position is {reply.first_bad_position}.", colour="red", bold=True)
+        say(reply.message)
+        if reply.head is not None:
+            say(f"The chain holds up to position {reply.position}, whose hash is {reply.head}.")
+    for warning in reply.warnings:
+        say(f"Warning: {warning}", colour="yellow")

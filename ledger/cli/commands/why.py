@@ -1,0 +1,96 @@
+"""`why`: where every unit of an agent is."""
+
+from decimal import Decimal
+
+import click
+
+from ledger.api.audits import Account, Cause, GetWhy, SlotAccount
+from ledger.cli.options import agent_argument, at_option, ledger_options, wants_json
+from ledger.cli.output import print_json, print_reading, say, when
+from ledger.cli.requesting import ask
+from ledger.cli.units import collection, human, human_amount
+from projections.attachments import describe_limits
+from projections.model.numbers import round_decimal
+from projections.model.shapes import ResourceJson
+
+
+@click.command("why")
+@agent_argument()
+@click.argument("resource", required=False)
+@at_option
+@ledger_options
+def command(agent: str, resource: str | None, at: str | None) -> None:
+    """Account for every unit on an agent: who holds it, since when, and by which entry.
+
+    RESOURCE narrows it to one resource's name, or to one driver's attach slots.
+
+    \b
+    Examples:
+      resledger why a1
+      resledger why a1 cpus --at '20m ago'
+    """
+    reply = ask(GetWhy(agent=agent, resource=resource, at=at))
+    if wants_json():
+        print_json(reply)
+        return
+    print_reading(reply)
+    if reply.status == "active" and reply.schedulable:
+        say(f"Agent {reply.agent} is active.")
+    else:
+        status = "cordoned" if reply.status == "active" else reply.status
+        say(f"Agent {reply.agent} is {status}, so nothing new is placed on it.", colour="yellow")
+    for account in reply.resources:
+        _print_account(account)
+    for slots in reply.attachments:
+        _print_slots(slots)
+
+
+def _since(cause: Cause | None) -> str:
+    if cause is None:
+        return "since long ago (see `resledger log --volume`)"
+    notes = (
+        f"entry {cause.position}",
+        cause.principal and f"by {cause.principal}",
+        cause.source and f"seen in {cause.source}",
+        cause.reason and f"because: {cause.reason}",
+    )
+    return f"since {when(cause.time)} ({', '.join(filter(None, notes))})"
+
+
+def _amounts(shapes: tuple[ResourceJson, ...]) -> str:
+    return " + ".join(map(human_amount, collection(shapes)))
+
+
+def _print_account(account: Account) -> None:
+    def amount(number: Decimal) -> str:
+        return human(account.resource, round_decimal(number))
+
+    say()
+    heading = f"{amount(account.total)} in all, {amount(account.allocated)} allocated, {amount(account.free)} free"
+    over = f", {amount(account.excess)} OVERCOMMITTED" if account.excess else ""
+    say(f"{account.kind}: {heading}{over}", bold=True, colour="red" if over else None)
+    if account.made is not None:
+        say(f"  there {_since(account.made)}")
+    rows = []
+    for holder in account.holders:
+        notes = ", ".join(filter(None, (holder.name, f"role {holder.role}", holder.framework)))
+        rows.append((_amounts(holder.resources), f"{holder.allocation} ({notes})", _since(holder.cause)))
+    if account.free:
+        users = f"free, only for {account.reserved_for}" if account.reserved_for else "free"
+        rows.append((_amounts(account.free_resources), users, ""))
+    widths = [max((len(row[column]) for row in rows), default=0) for column in (0, 1)]
+    for size, who, since in rows:
+        say(f"  {size:>{widths[0]}}  {who:<{widths[1]}}  {since}".rstrip())
+    if account.shared and account.holders:
+        say("  It is shared, so others of its role may use it too.")
+
+
+def _print_slots(slots: SlotAccount) -> None:
+    say()
+    if slots.limit is None:
+        say(f"{slots.driver}: {slots.in_use} attach slots in use, with no limit", bold=True)
+    else:
+        heading = f"{slots.in_use} of {slots.limit} attach slots in use (limits: {describe_limits(slots.limits)})"
+        say(f"{slots.driver}: {heading}", bold=True, colour="red" if slots.in_use > slots.limit else None)
+    for slot in slots.holders:
+        say(f"  {slot.volume}  for {slot.allocation or 'the agent'}  {_since(slot.cause)}")

@@ -1,0 +1,18 @@
+"""Questions about the log itself: whether it is sound, and a copy of it to hand over."""
+
+from ledger.api.audits import ExportPart, GetExportPart, GetVerify, VerifyReply
+from ledger.queries.history import History
+from ledger.store.export import export_part
+from ledger.store.verify import read_kept_head, verify
+from projections.model.errors import Malformed
+
+
+def get_verify(history: History, query: GetVerify) -> VerifyReply:
+    return verify(history.log.database, None if query.head is None else read_kept_head(query.head))
+
+
+def get_export_part(history: History, query: GetExportPart) -> ExportPart:
+    last = history.head if query.position is None else history.locate(str(query.position)).position
+    if query.next > last:
+        raise Malformed(f"the export ends at position {last}, so it has no part from {query.next}")
+    return export_part(history.log, query.next, last)

@@ -1,0 +1,58 @@
+"""What must hold of every log, whatever the rules were when it was written. The fold itself checks far less."""
+
+from projections import attachments, quotas
+from projections.fold import apply_event, begin_entry
+from projections.model import events
+from projections.model.errors import BrokenInvariant
+from projections.model.events import Entry, Event, agent_of
+from projections.model.resources import Resources, sum_of
+from projections.state import Agent, State
+
+
+def apply_checked(state: State, entry: Entry) -> None:
+    """As `apply_entry`. An observation may oversell, so only a request is held to what was available."""
+    begin_entry(state, entry.time, entry.origin)
+    for event in entry.events:
+        _check_conserved(state, event)
+        if entry.origin is None and (agent := state.agents.get(agent_of(event) or "")):
+            _check_not_oversold(state, agent, event)
+        apply_event(state, event, entry.origin)
+
+
+def _check_conserved(state: State, event: Event) -> None:
+    if isinstance(event, events.Conversion) and event.consumed.totals() != event.produced.totals():
+        raise BrokenInvariant(f"it turns {event.consumed} into {event.produced}, which is not as much")
+    if isinstance(event, events.Released):
+        held = state.allocations.get(event.allocation)
+        if held is not None and held.resources != event.resources:
+            raise BrokenInvariant(f"it releases {event.resources}, but {held.id} held {held.resources}")
+
+
+def _check_not_oversold(state: State, agent: Agent, event: Event) -> None:
+    if isinstance(event, events.Conversion):
+        _require_available(agent, event.consumed)
+    elif isinstance(event, events.Allocated):
+        _require_available(agent, event.resources)
+        for role, quota in quotas.covering(state, event.role):
+            for name, amount in quotas.charge_for(quota, agent.id, event.resources).items():
+                if quota.used.get(name, 0) + amount > quota.limits[name]:
+                    raise BrokenInvariant(f"a request takes {role} over its quota of {name}")
+    elif isinstance(event, events.VolumeAttached) and event.volume not in agent.attachments.get(event.driver, ()):
+        limit = attachments.limit_in_force(state, agent, event.driver)
+        if limit is not None and attachments.slots_in_use(agent, event.driver) >= limit:
+            raise BrokenInvariant(f"a request takes {agent.id} over its {limit} slots for {event.driver}")
+
+
+def _require_available(agent: Agent, wanted: Resources) -> None:
+    if short := wanted.shortfall(agent.total, agent.allocated):
+        raise BrokenInvariant(f"a request takes {short} more than {agent.id} had available")
+
+
+def check_sums(state: State) -> None:
+    """That the running sums equal their parts. It reads the whole state, so it is not for every entry."""
+    for agent in state.agents.values():
+        parts = sum_of(held.resources for held in agent.allocations.values())
+        if agent.allocated != parts:
+            raise BrokenInvariant(f"{agent.id} counts {agent.allocated} as allocated, but its allocations hold {parts}")
+    if state.allocations != {key: held for agent in state.agents.values() for key, held in agent.allocations.items()}:
+        raise BrokenInvariant("the cluster's allocations are not those of its agents")
