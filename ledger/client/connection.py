@@ -26,6 +26,7 @@ RETRY_S = 20.0
 _FIRST_PAUSE_S = 0.05
 _LONGEST_PAUSE_S = 0.5
 _MAX_REDIRECTS = 3
+_QUICK_BODY_BYTES = 2**16
 
 
 class Connection:
@@ -39,7 +40,8 @@ class Connection:
         self._noting = threading.Lock()
 
     def post(self, path: str, body: bytes, content_type: str) -> Reply:
-        call = Call("POST", path, {"content-type": content_type}, body, slow=path != routes.REQUESTS)
+        slow = path != routes.REQUESTS or len(body) > _QUICK_BODY_BYTES
+        call = Call("POST", path, {"content-type": content_type}, body, slow)
         reply = _decode(self._exchange(call), Reply)
         if http_status(reply.code) >= 500:
             raise _error(reply)

@@ -99,12 +99,14 @@ class Daemons:
             raise Unanswered(f"No answer from the daemon at {address}: {_cause(error)}.") from error
 
     def _send(self, address: str, call: Call, timeout_s: float) -> Response:
+        # The time-out for connecting also bounds the sending of the whole body.
+        connect_s = timeout_s if call.slow else min(timeout_s, CONNECT_TIMEOUT_S)
         response = self._pool.request(
             call.method,
             address + call.path,
             body=call.body,
             headers={**call.headers, **(self._secrets if address in self.addresses else {})},
-            timeout=urllib3.Timeout(connect=min(timeout_s, CONNECT_TIMEOUT_S), read=timeout_s),
+            timeout=urllib3.Timeout(connect=connect_s, read=timeout_s),
             redirect=False,
         )
         self.reached = True
@@ -146,9 +148,9 @@ def _trust(ca_file: str | os.PathLike[str] | None, certificate: str | None) -> d
 
 
 def _cause(error: HTTPError) -> str:
-    cause = error.__cause__ or error
-    if isinstance(cause, ssl.SSLCertVerificationError):
-        return f"its certificate is not trusted ({cause.verify_message}); name its CA with --ca-file, or `ca_file`"
     if isinstance(error, ReadTimeoutError):
         return "it timed out"
-    return str(error.args[-1] if error.args and cause is error else cause).rstrip(".")
+    cause = error.__cause__ or error.args[-1]
+    if isinstance(cause, ssl.SSLCertVerificationError):
+        return f"its certificate is not trusted ({cause.verify_message}); name its CA with --ca-file, or `ca_file`"
+    return str(getattr(cause, "strerror", None) or cause).rstrip(".")

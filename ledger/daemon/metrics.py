@@ -38,12 +38,13 @@ class Metrics(Collector):
         journal, state = self._writer.journal, self._writer.state
         ahead_s = max(0.0, (state.time - self._writer.clock()).total_seconds()) if state.time else 0.0
         shared = self._leadership
+        leading = shared is None or shared.leading
         for name, about, value in (
             ("position", "The position of the last entry.", state.position),
             ("snapshot_position", "The position of the last snapshot.", journal.snapshot_position),
             ("allocations", "Live allocations.", len(state.allocations)),
-            ("writable", "1 unless the last commit failed.", self.writable),
-            ("leader", "1 while this daemon is the one that writes.", shared is None or shared.leading),
+            ("writable", "0 if this daemon leads and its last commit failed.", self.writable or not leading),
+            ("leader", "1 while this daemon is the one that writes.", leading),
             ("store_reachable", "0 while this daemon cannot follow the log.", shared is None or not shared.problem),
             ("time_ahead_seconds", "How far the log's time is held ahead of the clock.", ahead_s),
         ):
