@@ -17,6 +17,7 @@ from ledger.rules.findings import review_agent
 from ledger.rules.observing import Observation, SeenAllocation, Step, Watch, see_allocation, see_ended
 from ledger.store.log import Log
 from ledger.store.replay import replay
+from ledger.store.verify import verify
 from ledger.writer.journal import Journal
 from ledger.writer.memory import refusal_in
 from ledger.writer.writer import Writer
@@ -196,5 +197,7 @@ class Simulation:
         check_roles(self._ask(GetRoles(), state), self.model.cluster)
         flagged = {each["agent"] for each in self._ask(GetFindings(code="overcommitted"), state)["findings"]}
         assert flagged == {agent["id"] for agent in agents if excess(agent)}, "an excess is a finding"
+        report = verify(self.log.database)
+        assert (report.ok, report.position, report.bad_snapshots) == (True, self.head, []), report
         times = [entry.time for _, entry in self.log.entries(0, self.head)]
         assert times == sorted(times), "time never decreases"

@@ -1,0 +1,115 @@
+"""Concurrent clients that send random requests to a real daemon, and what must hold of its log afterwards."""
+
+import signal
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from random import Random
+from threading import Event
+
+from urllib3.exceptions import HTTPError
+
+from tests.support.comparing import check_agents
+from tests.support.naive import Model
+from tests.support.processes import PATIENCE_S
+from tests.support.random_requests import Requests
+
+CLIENTS = 16
+
+
+class Storm:
+    """Remembers all that was sent and acknowledged, across any number of daemons on one store."""
+
+    def __init__(self, seed):
+        self.random = Random(seed)
+        self.model, self.requests = Model(), Requests(self.random)
+        self.sent, self.acknowledged, self.logged = {}, {}, {}
+        self.position, self.counts = 0, Counter()
+
+    def make(self, count):
+        """Requests that would mostly succeed in this order. They will race, so the ledger's order will differ."""
+        trial, made = self.model.without_ids(), []
+        while len(made) < count:
+            request = self.requests.make(trial, self.position + 1)
+            request = {key: value for key, value in request.items() if key not in ("request_id", "dry_run")}
+            if trial.send(request, self.position + 1).ok or self.random.random() < 0.2:
+                made.append(request | {"request_id": f"s{len(self.sent)}"})
+                self.sent[made[-1]["request_id"]] = made[-1]
+        return made
+
+    def send(self, daemon, requests, meanwhile=None):
+        """The replies, with None for no answer. `meanwhile` runs once a random number of them are in."""
+        threshold, reached, replies = self.random.randint(1, len(requests) // 2 + 1), Event(), []
+
+        def post(request):
+            try:
+                reply = daemon.post(request, status=None)
+            except HTTPError:
+                return None
+            replies.append(reply)
+            if len(replies) >= threshold:
+                reached.set()
+            return reply
+
+        with ThreadPoolExecutor(CLIENTS) as pool:
+            pending = pool.map(post, requests)
+            if meanwhile:
+                assert reached.wait(PATIENCE_S)
+                meanwhile()
+            answers = list(pending)
+        for request, reply in zip(requests, answers, strict=True):
+            assert reply is None or reply.get("code") not in ("internal", "damaged"), reply
+            if reply and reply["ok"]:
+                first = self.acknowledged.setdefault(request["request_id"], reply)
+                assert reply == first, "a retry gets the first answer"
+        return answers
+
+    def check(self, daemon):
+        """Each acknowledged request is in the log once, and the model accepts the log's requests in its order."""
+        while entries := daemon.get(f"/v1/events?after={self.position}")["entries"]:
+            for entry in entries:
+                self.position += 1
+                assert entry["position"] == self.position
+                if all(event["type"] != "request_refused" for event in entry["events"]):
+                    request = self.sent[entry["request_id"]]
+                    assert entry["request_id"] not in self.logged, ("applied twice", request)
+                    self.logged[entry["request_id"]] = self.position
+                    outcome = self.model.send(request, self.position)
+                    assert outcome.ok, ("the model refuses it", request, outcome)
+        for name, reply in self.acknowledged.items():
+            assert self.logged.get(name) == reply["position"], ("acknowledged, and lost", name, reply)
+        check_agents(daemon.get("/v1/state")["agents"], self.model.cluster)
+
+    def retry(self, daemon, requests):
+        """Those that are in the log add nothing. Then the others get their answer."""
+        landed = [request for request in requests if request["request_id"] in self.logged]
+        assert all(reply["ok"] for reply in self.send(daemon, landed))
+        assert daemon.get("/v1/state")["position"] == self.position, "a retry added an entry"
+        replies = self.send(daemon, [request for request in requests if request["request_id"] not in self.logged])
+        assert all(reply and reply.get("code") != "unavailable" for reply in replies)
+        self.check(daemon)
+
+    def kill(self, daemon, start_daemon, count=120):
+        """Kills the daemon in the middle of `count` requests, and returns the one started in its place."""
+        requests, delay_s = self.make(count), self.random.random() * 0.004
+
+        def strike():
+            # Without the pause, the signal would always come just after a commit.
+            Event().wait(delay_s)
+            daemon.process.kill()
+
+        replies = self.send(daemon, requests, strike)
+        assert daemon.stop(signal.SIGKILL) == -signal.SIGKILL
+        successor = start_daemon()
+        try:
+            self.check(successor)
+            self.counts.update(
+                kills=1,
+                kills_with_requests_waiting=None in replies,
+                acknowledged_before_a_kill=sum(bool(reply and reply["ok"]) for reply in replies),
+                committed_but_unanswered=len(self.logged) - len(self.acknowledged),
+            )
+            self.retry(successor, requests)
+        except BaseException:
+            successor.stop(signal.SIGKILL)
+            raise
+        return successor
