@@ -1,0 +1,21 @@
+"""Turns a saved reply of YuniKorn's nodes endpoint into an observation."""
+
+import json
+from io import BufferedIOBase
+
+from ledger.rules.drift import SavedView
+from ledger.sources.yunikorn.replies import MAX_REPLY_BYTES, read_view
+from projections.model.errors import Malformed
+
+Importable = SavedView
+
+
+def read_reply(stream: BufferedIOBase) -> SavedView:
+    data = stream.read(MAX_REPLY_BYTES + 1)
+    if len(data) > MAX_REPLY_BYTES:
+        raise Malformed(f"this is over the limit of {MAX_REPLY_BYTES} bytes")
+    try:
+        text = data.decode(json.detect_encoding(data))
+    except UnicodeError:
+        raise Malformed("this is not UTF-8 text") from None
+    return SavedView(read_view([text]))
