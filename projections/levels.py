@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from projections.state import Agent, State
+from projections.sums import counted_once
 
 
 class Level(NamedTuple):
@@ -20,7 +21,7 @@ Levels = dict[str, Level]
 def agent_levels(agent: Agent) -> Levels:
     capacity = agent.total.totals()
     reserved = agent.total.where(lambda kind: bool(kind.reservations)).totals()
-    allocated = agent.allocated.totals()
+    allocated = counted_once(agent.allocated).totals()
     return {
         name: Level(capacity.get(name, 0), reserved.get(name, 0), allocated.get(name, 0))
         for name in capacity | allocated

@@ -3,7 +3,13 @@
 from collections.abc import Callable
 from typing import Any
 
+from ledger.api import console
 from ledger.api.queries import Query
+from ledger.queries.console import fleet, timeline
 from ledger.queries.history import History
 
-ANSWERS: dict[type[Query[Any]], Callable[[History, Any], Any]] = {}
+ANSWERS: dict[type[Query[Any]], Callable[[History, Any], Any]] = {
+    console.GetMoment: timeline.get_moment,
+    console.GetTimeline: timeline.get_timeline,
+    console.GetFleet: fleet.get_fleet,
+}

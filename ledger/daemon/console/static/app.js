@@ -1,0 +1,117 @@
+// Loads what the address names, and in live mode loads it again whenever the log has grown.
+
+import { here } from "./address.js";
+import { Failure, ask } from "./api.js";
+import { redraw } from "./dom.js";
+import { showMoment, showNotices, showPlace, startFrame } from "./frame.js";
+import { hideTimeline, showTimeline } from "./timeline.js";
+import { agentView } from "./views/agent.js";
+import { changesView } from "./views/changes.js";
+import { findingsView } from "./views/findings.js";
+import { fleetView } from "./views/fleet.js";
+import { logView } from "./views/log.js";
+import { emptyLedger, failed, loading, signIn } from "./views/states.js";
+import { usageView } from "./views/usage.js";
+
+const VIEWS = new Map([
+  ["fleet", fleetView],
+  ["agent", agentView],
+  ["findings", findingsView],
+  ["log", logView],
+  ["changes", changesView],
+  ["usage", usageView],
+]);
+const POLL_MS = 1000;
+// A page that is slow to load is refreshed less often, so that an open tab never keeps the daemon busy.
+const REST_PER_LOAD = 4;
+// With no new entry, the right edge of the timeline and an overdue gap still move on.
+const IDLE_REFRESH_MS = 30_000;
+
+const main = document.getElementById("view");
+const page = { loading: null, subject: null, head: null, loadedAt: 0, restMs: 0, retry: false, signedOut: false };
+
+async function load({ quietly = false } = {}) {
+  page.loading?.abort();
+  const loader = (page.loading = new AbortController());
+  const place = here();
+  const started = performance.now();
+  const subject = `${place.view} ${place.id ?? ""}`;
+  showPlace(place);
+  if (subject !== page.subject) {
+    redraw(main, loading());
+    scrollTo(0, 0);
+  }
+  if (!quietly) main.setAttribute("aria-busy", "true");
+  Object.assign(page, { subject, retry: false, signedOut: false });
+  try {
+    await draw(place, (route, fields) => ask(route, fields, loader.signal));
+  } catch (error) {
+    if (loader.signal.aborted) return;
+    showFailure(error, quietly);
+  } finally {
+    if (page.loading === loader) {
+      const now = performance.now();
+      Object.assign(page, { loading: null, loadedAt: now, restMs: REST_PER_LOAD * (now - started) });
+      main.setAttribute("aria-busy", "false");
+    }
+  }
+}
+
+async function draw(place, get) {
+  const view = VIEWS.get(place.view);
+  if (!view) throw new Failure(404, "not_found", `There is no view called “${place.view}”.`);
+  const moment = await get("v1/moment", { at: place.at });
+  page.head = moment.head;
+  showMoment(place, moment);
+  showNotices(moment.gaps);
+  if (!moment.head) {
+    hideTimeline();
+    redraw(main, emptyLedger());
+    return;
+  }
+  const context = { place, moment, get };
+  await Promise.all([view(context).then((content) => redraw(main, content)), showTimeline(context)]);
+}
+
+function showFailure(error, quietly) {
+  if (!(error instanceof Failure)) {
+    redraw(main, failed(error, load));
+    throw error;
+  }
+  page.retry = error.code === "unavailable" || error.status >= 500;
+  if (error.status === 401 || error.status === 403) {
+    page.signedOut = true;
+    hideTimeline();
+    showNotices([]);
+    redraw(main, signIn(error, load));
+    main.querySelector("input").focus();
+  } else if (quietly && page.retry) {
+    // In an incident, an old answer that says it is old is worth more than none.
+    showNotices([], error);
+  } else {
+    redraw(main, failed(error, load));
+  }
+}
+
+async function isBehind() {
+  if (page.retry) return true;
+  if (here().at) return false;
+  if (performance.now() - page.loadedAt > IDLE_REFRESH_MS) return true;
+  return ask("healthz").then(({ position }) => position !== page.head, () => true);
+}
+
+async function follow() {
+  const free = () => !(document.hidden || page.loading || page.signedOut) && getSelection().isCollapsed;
+  try {
+    if (free() && performance.now() - page.loadedAt > page.restMs && (await isBehind()) && free()) {
+      await load({ quietly: true });
+    }
+  } finally {
+    setTimeout(follow, POLL_MS);
+  }
+}
+
+startFrame(load);
+addEventListener("hashchange", () => load());
+setTimeout(follow, POLL_MS);
+load();

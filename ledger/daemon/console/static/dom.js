@@ -1,0 +1,109 @@
+// Elements that every view uses. A string is only ever made a text node or an attribute's value.
+
+import { href } from "./address.js";
+import { count, when } from "./format.js";
+
+const PAGE_ROWS = 100;
+const CUT_NAME_CHARS = 30;
+
+/** `el("td.number", { title }, ...children)`. Null, false and nested lists are fine as children. */
+export function el(selector, ...rest) {
+  const [tag, ...classes] = selector.split(".");
+  const node = document.createElement(tag || "div");
+  const given = rest[0]?.constructor === Object ? rest.shift() : {};
+  for (const [name, value] of Object.entries(given)) {
+    if (value == null || value === false) continue;
+    if (name === "style") for (const [key, each] of Object.entries(value)) node.style.setProperty(key, each);
+    else if (name.startsWith("on")) node.addEventListener(name.slice(2), value);
+    else node.setAttribute(name, value === true ? "" : value);
+  }
+  if (classes.length) node.classList.add(...classes);
+  return fill(node, rest);
+}
+
+export function fill(node, ...children) {
+  const fragment = document.createDocumentFragment();
+  for (const child of children.flat(Infinity)) if (child != null && child !== false) fragment.append(child);
+  node.replaceChildren(fragment);
+  return node;
+}
+
+export const link = (changes, ...children) => el("a", { href: href(changes) }, children);
+export const agentLink = (id, changes = {}) => link({ view: "agent", id, ...changes }, id);
+export const pill = (text, tone = "") => el("span.pill", { class: tone }, text);
+export const dim = (...children) => el("span.dim", children);
+
+/** A time that leads to the entry which was written then. */
+export function entryLink(time, position) {
+  return el("a.time", { href: href({ view: "log", at: position, from: null }), title: `Entry ${position}` }, when(time));
+}
+
+export function card(title, aside, ...body) {
+  return el("section.card", el("header", el("h2", title), aside && el("div.aside", aside)), body);
+}
+
+export function empty(title, ...advice) {
+  return el("div.empty", el("strong", title), advice.length > 0 && el("p", advice));
+}
+
+/** Links of which one is in force. `options` are pairs of a label and the address's changes. */
+export function choices(name, options, chosen) {
+  const one = ([label, changes], index) =>
+    el("a", { href: href(changes), "aria-current": index === chosen && "true", "data-key": `${name}-${index}` }, label);
+  return el("span.choices", { role: "group", "aria-label": name }, options.map(one));
+}
+
+function cellOf(row, { cell, kind }) {
+  const node = el("td", { class: kind }, cell(row) ?? el("span.faint", "–"));
+  if (kind === "name" && node.textContent.length > CUT_NAME_CHARS) node.title = node.textContent;
+  return node;
+}
+
+/** Each column is `{ title, cell, kind }`. Rows are built a page at a time, however many there are. */
+export function table(columns, rows, { shown = PAGE_ROWS, onmore = () => {} } = {}) {
+  const body = el("tbody");
+  const more = el("button.more", { type: "button", onclick: () => onmore(show(body.rows.length + 5 * PAGE_ROWS)) });
+  function show(upTo) {
+    for (const row of rows.slice(body.rows.length, upTo)) body.append(el("tr", columns.map((each) => cellOf(row, each))));
+    more.hidden = body.rows.length === rows.length;
+    more.textContent = `Show more (${count(body.rows.length)} of ${count(rows.length)})`;
+    return body.rows.length;
+  }
+  show(shown);
+  const heading = ({ title, kind, sorted }) => el("th", { class: kind, scope: "col", "aria-sort": sorted }, title);
+  return [el("div.scroll", el("table", el("thead", el("tr", columns.map(heading))), body)), more];
+}
+
+/** Allocated as a bar, with reserved as a line under it. */
+export function meter({ capacity, allocated, reserved = 0 }) {
+  const width = (part) => ({ width: `${Math.min(100, part > 0 ? (100 * part) / capacity : 0)}%` });
+  return el(
+    "span.meter",
+    { class: allocated > capacity && "over" },
+    el("i.allocated", { style: width(allocated) }),
+    el("i.reserved", { style: width(reserved) }),
+  );
+}
+
+export function statusPill({ status, schedulable }) {
+  if (status !== "active") return pill(status, "bad");
+  return schedulable ? el("span.status", "active") : pill("cordoned", "warn");
+}
+
+/** Replaces a node's content, and keeps the focus, the typing and what was unfolded, by `data-key`. */
+export function redraw(node, ...children) {
+  const active = node.contains(document.activeElement) ? document.activeElement : null;
+  const unfolded = [...node.querySelectorAll("details[open][data-key]")];
+  const scrolled = [...node.querySelectorAll(".scroll")].map((each) => each.scrollLeft);
+  fill(node, children);
+  const twin = (old) => old?.dataset.key && node.querySelector(`[data-key="${CSS.escape(old.dataset.key)}"]`);
+  for (const old of unfolded) twin(old)?.setAttribute("open", "");
+  node.querySelectorAll(".scroll").forEach((each, index) => scrolled[index] && (each.scrollLeft = scrolled[index]));
+  const next = twin(active);
+  if (!next) return;
+  next.focus({ preventScroll: true });
+  if (active instanceof HTMLInputElement) {
+    next.value = active.value;
+    next.setSelectionRange(active.selectionStart, active.selectionEnd);
+  }
+}
