@@ -8,12 +8,14 @@ agent and flags always give the same words.
 from collections.abc import Sequence
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from ledger.api.codes import Code
 from ledger.rules.draft import Refusal, listed, violation
 from ledger.rules.policy import as_mesos, losses, policy_violations, respelt_root
 from projections.checkpoint import Misfit, misfits, recovered_total
 from projections.model.events import AgentInfo, Policy, Verdict, Violation
+from projections.model.kinds import Kind
 from projections.model.resources import Resources
 from projections.state import Agent
 from projections.views import VolumeView, view_volume
@@ -50,6 +52,8 @@ class Judgement(Struct, frozen=True):
 
 
 def judge(agent: Agent, restart: Restart) -> Judgement:
+    if agent.first_info.summarised or agent.info.summarised:
+        return _judge_summary(agent, restart)
     info, checkpointed = restart.info, agent.checkpointed
     unfit = misfits(info.resources, checkpointed) or misfits(as_mesos(info).resources, checkpointed)
     fatal = [*restart.unreadable, *(_checkpoint_conflict(misfit, info.resources) for misfit in unfit)]
@@ -67,6 +71,29 @@ def judge(agent: Agent, restart: Restart) -> Judgement:
     at_risk = [entry for misfit in unfit for entry in misfit.entries if entry.kind.is_volume]
     volumes = [view_volume(volume, agent.holders(volume.kind)) for volume in at_risk]
     return Judgement(verdict, fatal + changes, warnings, volumes, None if verdict == "refused" else total)
+
+
+def _judge_summary(agent: Agent, restart: Restart) -> Judgement:
+    """Sums by name can prove a refusal, but never that the agent comes back."""
+    changes = []
+    if not (restart.rebooted or restart.latest_removed):
+        changes = policy_violations(restart.policy, _by_name(agent.first_info), _by_name(restart.info))
+    if restart.unreadable or changes:
+        return Judgement("refused", [*restart.unreadable, *changes], _warnings(agent, restart, None), [], None)
+    incomplete = violation(
+        Code.RECORD_INCOMPLETE,
+        "agent",
+        wanted="its disks, reservations and volumes",
+        found="sums by role",
+        message=f"Agent {agent.id} is known only from a summary, which hides its disks, reservations and volumes.",
+        fix="Import GET_STATE, GET_AGENTS or /slaves, or run `check --work_dir` on its host.",
+    )
+    return Judgement("unknown", [incomplete], [], [], None)
+
+
+def _by_name(info: AgentInfo) -> AgentInfo:
+    info = as_mesos(info)
+    return replace(info, resources=info.resources.as_kinds(lambda kind: Kind(kind.name, kind.type)), mesos_reading=None)
 
 
 def _checkpoint_conflict(misfit: Misfit, configured: Resources) -> Violation:

@@ -1,0 +1,102 @@
+"""Reads a saved reply or stream of a Mesos master, in whichever form it has."""
+
+from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE
+from collections.abc import Iterator
+
+from msgspec import Raw
+
+from ledger.rules.mesos import Change, MesosReport
+from ledger.sources.mesos import wire
+from ledger.sources.mesos.lenient import Remarks, decode
+from ledger.sources.mesos.listings import Reader
+from ledger.sources.mesos.recordio import CutShort, records
+from ledger.sources.mesos.summaries import read_own_state, read_summary
+from projections.model.errors import Malformed
+from projections.model.resource_text import JSON_ERRORS
+
+Importable = MesosReport
+
+_FORMS = "give a master's GET_STATE, GET_AGENTS, SUBSCRIBE stream, /slaves, /state or /state-summary"
+_EVENT_PREFIXES = ("HEARTBEAT", "TASK_", "AGENT_", "FRAMEWORK_")
+_NO_TASKS = "GET_AGENTS lists no tasks, so what is in use on each agent is one allocation with no known owner."
+_STREAM_IS_SILENT = (
+    "A stream has no events for reservations, volumes or executors. These stand as at its start, except where a "
+    "task was launched on them."
+)
+
+
+def read_document(data: bytes, *, complete: bool = False) -> MesosReport:
+    """Raises `Malformed` unless all of it can be read, so that a bad file records nothing."""
+    if data.startswith((BOM_UTF16_LE, BOM_UTF16_BE)):
+        raise Malformed("the text is UTF-16: save it as UTF-8")
+    remarks = Remarks()
+    reader, changes = Reader(remarks), list[Change]()
+    understood = streamed = False
+    for place, record in _split(data.removeprefix(BOM_UTF8).lstrip(), remarks):
+        try:
+            message = decode(record, wire.Message)
+            change = _listing(record, message, reader, complete)
+        except JSON_ERRORS as error:
+            raise Malformed(f"{place}{_cause(error)}") from None
+        if change is None and message.type.startswith(_EVENT_PREFIXES):
+            change, understood = reader.event(message), True
+            streamed = streamed or change is not None
+        elif change is None:
+            remarks.add(f"Passed over a message of the type {message.type[:40] or 'none'}.")
+        changes += [change] if change else []
+    if not (changes or understood):
+        raise Malformed(f"it lists no agents: {_FORMS}")
+    if streamed:
+        remarks.add(_STREAM_IS_SILENT)
+    return MesosReport(tuple(changes), imported=True, remarks=remarks.all())
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, RecursionError):
+        return "the JSON is nested too deeply"
+    return "the text is not UTF-8: save it as that" if isinstance(error, UnicodeError) else str(error)
+
+
+def _split(data: bytes, remarks: Remarks) -> Iterator[tuple[str, bytes]]:
+    """Each JSON document, after the words for its place."""
+    if not data:
+        raise Malformed(f"it is empty: {_FORMS}")
+    if data[:1].isdigit():
+        number = 0
+        try:
+            for number, record in enumerate(records([data]), 1):
+                yield f"record {number}: ", record
+        except CutShort as error:
+            # A saved stream always ends by being interrupted.
+            if not number:
+                raise
+            remarks.add(f"The stream ends early: {error}.")
+    elif _is_json(data.partition(b"\n")[0]):
+        lines = enumerate(data.split(b"\n"), 1)
+        yield from ((f"line {number}: ", line) for number, line in lines if line.strip())
+    else:
+        yield "", data
+
+
+def _is_json(line: bytes) -> bool:
+    try:
+        decode(line, Raw)
+    except JSON_ERRORS:
+        return False
+    return True
+
+
+def _listing(record: bytes, message: wire.Message, reader: Reader, complete: bool) -> Change | None:
+    if message.slaves:
+        return read_summary(record, reader.remarks, complete=complete)
+    if message.master_hostname:
+        return read_own_state(record, reader.remarks)
+    state = message.subscribed.get_state if message.subscribed else message.get_state
+    if state is None and message.get_agents is not None:
+        # The inside of a GET_STATE reply has `get_agents` too.
+        state = decode(record, wire.State)
+    if state is None:
+        return None
+    if state.get_tasks is None:
+        reader.remarks.add(_NO_TASKS)
+    return reader.listing(state, complete=complete and state.get_agents is not None)

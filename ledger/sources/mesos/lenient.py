@@ -1,0 +1,151 @@
+"""Reads the values inside a master's replies. Unknown keys are ignored, and an odd value costs only itself."""
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from decimal import Decimal
+from functools import cache, lru_cache
+from typing import Any, NamedTuple, TypeVar
+
+import msgspec
+from msgspec import inspect
+from msgspec.structs import replace
+
+from projections.model import exact_json, shapes
+from projections.model.amounts import Ranges
+from projections.model.attributes import Attribute, Attributes, read_attributes
+from projections.model.errors import quoted
+from projections.model.resource_json import read_resource, to_intervals, write_ranges
+from projections.model.resource_text import JSON_ERRORS
+from projections.model.resources import Resource, Resources
+from projections.model.roles import UNRESERVED
+
+T = TypeVar("T")
+
+MAX_REMARKS = 20
+_MAX_REMEMBERED_BYTES = 8192
+_HALF_A_THOUSANDTH = Decimal("0.0005")
+
+
+class Remarks:
+    """What was left out of a document and why, each said once."""
+
+    def __init__(self) -> None:
+        self._counts: Counter[str] = Counter()
+
+    def add(self, remark: str) -> None:
+        self._counts[remark] += 1
+
+    @contextmanager
+    def skipping(self, what: str) -> Iterator[None]:
+        try:
+            yield
+        except JSON_ERRORS as error:
+            self.add(f"Left out {what}: {str(error)[:200]}.")
+
+    def all(self) -> tuple[str, ...]:
+        said = [text if count == 1 else f"{text} ({count} times)" for text, count in self._counts.items()]
+        more = len(said) - MAX_REMARKS
+        return (*said[:MAX_REMARKS], *([f"And {more} more remarks."] if more > 0 else []))
+
+
+class Holdings(NamedTuple):
+    """`role` is the one role that they are allocated to, where they say."""
+
+    resources: Resources
+    role: str | None
+
+
+def to_shape(value: object, shape: type[T]) -> T:
+    return msgspec.convert(_known_part(value, _type_of(shape)), shape)  # type: ignore[arg-type]
+
+
+@cache
+def _type_of(shape: Any) -> inspect.Type:
+    return inspect.type_info(shape)
+
+
+def _known_part(value: object, wanted: inspect.Type) -> object:
+    if isinstance(wanted, inspect.UnionType):
+        return _known_part(value, wanted.types[0])
+    if isinstance(wanted, inspect.VarTupleType) and isinstance(value, list):
+        return [_known_part(item, wanted.item_type) for item in value]
+    if isinstance(wanted, inspect.StructType) and isinstance(value, dict):
+        given = (field for field in wanted.fields if value.get(field.name) is not None)
+        return {field.name: _known_part(value[field.name], field.type) for field in given}
+    return value
+
+
+def to_resource(value: object) -> Resource:
+    """Takes what Mesos can hold though a request may not: an empty `disk`, overlapping ranges, a residue."""
+    shape = to_shape(value, shapes.ResourceJson)
+    if shape.reservations:
+        shape = replace(shape, role=None, reservation=None)
+    if shape.disk is not None and shape.disk.persistence is None:
+        shape = replace(shape, disk=shapes.DiskJson(shape.disk.source) if shape.disk.source else None)
+    if shape.ranges is not None:
+        merged = Ranges.of(to_intervals([(each.begin, each.end) for each in shape.ranges.range]))
+        shape = replace(shape, ranges=write_ranges(merged))
+    if shape.scalar is not None and abs(shape.scalar.value) < _HALF_A_THOUSANDTH:
+        shape = replace(shape, scalar=shapes.ScalarJson(Decimal(0)))
+    return read_resource(shape)
+
+
+def _read_list(data: bytes) -> tuple[Holdings, tuple[str, ...]]:
+    entries, remarks = [], Remarks()
+    with remarks.skipping("a list of resources"):
+        for item in msgspec.convert(exact_json.decode(data), list[Any] | None) or ():
+            with remarks.skipping(f"the resource {_name_of(item)}"):
+                entries.append(to_resource(item))
+    roles = {entry.allocation_role for entry in entries if entry.allocation_role}
+    roles = roles or {entry.kind.role for entry in entries} - {UNRESERVED}
+    return Holdings(Resources(entries), roles.pop() if len(roles) == 1 else None), remarks.all()
+
+
+# Most of a listing is the same from one poll to the next.
+_remembered_list = lru_cache(maxsize=4096)(_read_list)
+
+
+def read_holdings(raw: msgspec.Raw, remarks: Remarks) -> Holdings:
+    data = bytes(raw) or b"[]"
+    holdings, problems = _remembered_list(data) if len(data) <= _MAX_REMEMBERED_BYTES else _read_list(data)
+    for problem in problems:
+        remarks.add(problem)
+    return holdings
+
+
+def _name_of(item: object) -> str:
+    return quoted(str(item.get("name"))) if isinstance(item, dict) else "that is no object"
+
+
+def read_attribute_list(items: object, remarks: Remarks) -> Attributes:
+    entries: list[Attribute] = []
+    with remarks.skipping("a list of attributes"):
+        for item in msgspec.convert(items or [], list[Any]):
+            with remarks.skipping(f"the attribute {_name_of(item)}"):
+                entries += read_attributes([to_shape(item, shapes.AttributeJson)])
+    return Attributes(entries)
+
+
+def read_domain(value: object, remarks: Remarks) -> shapes.DomainJson | None:
+    with remarks.skipping("a fault domain"):
+        return to_shape(value, shapes.DomainJson) if value else None
+    return None
+
+
+@cache
+def _decoder(wanted: Any) -> msgspec.json.Decoder[Any]:
+    return msgspec.json.Decoder(wanted, strict=False, float_hook=Decimal)
+
+
+def decode(data: bytes | msgspec.Raw, wanted: type[T]) -> T:
+    found: T = _decoder(wanted).decode(data)  # type: ignore[arg-type]
+    return found
+
+
+def each_of(items: list[msgspec.Raw], wanted: type[T], what: str, remarks: Remarks) -> list[T]:
+    found = []
+    for item in items:
+        with remarks.skipping(what):
+            found.append(decode(item, wanted))
+    return found
