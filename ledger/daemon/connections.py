@@ -7,17 +7,22 @@ and a daemon that was itself held up does not blame its callers.
 import asyncio
 import resource
 from functools import cache
+from typing import Any
 
-from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
+import httptools
+from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol, RequestResponseCycle
 
 from ledger.api import limits
 from ledger.api.codes import Code
 from ledger.api.replies import Reply, failure
 from ledger.daemon.endpoints import render
 
+# The key in a scope's `state` of a function that breaks its connection off.
+ABORT = "abort"
 # For the store, the readers and the sources.
 _SPARE_DESCRIPTORS = 128
 _HEAD_TOO_LARGE = failure(Code.TOO_LARGE, f"The URL and headers are over the limit of {limits.MAX_HEAD_BYTES} bytes.")
+_NOT_HTTP = failure(Code.MALFORMED, "The request is not valid HTTP/1.1.")
 
 
 @cache
@@ -31,8 +36,14 @@ def connection_limit() -> int:
     return max(allowed - _SPARE_DESCRIPTORS, allowed // 2)
 
 
+def _lines(fields: list[tuple[bytes, bytes]]) -> bytes:
+    return b"".join(b"%b: %b\r\n" % field for field in fields)
+
+
 class BoundedProtocol(HttpToolsProtocol):
     _receiving = False
+    # The request last handed to the app. uvicorn's `cycle` is the last one read, which may be queued behind it.
+    _running: RequestResponseCycle | None = None
     _patience_s: float = limits.REQUEST_PATIENCE_S
     # Read since the last complete head or piece of a body. The parser keeps these in memory.
     _pending_bytes = 0
@@ -42,19 +53,40 @@ class BoundedProtocol(HttpToolsProtocol):
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
         self._timer = self.loop.call_later(1, self._tick)
+        self.app_state = {ABORT: self._abort}
         if len(self.connections) > connection_limit():
             self._refuse(failure(Code.OVERLOADED, f"{connection_limit()} connections are open. Try again shortly."))
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._timer.cancel()
+        self.app_state = {}
+        self._disown()
         super().connection_lost(exc)
 
     def data_received(self, data: bytes) -> None:
+        self._unset_keepalive_if_required()
         self._pending_bytes += len(data)
-        super().data_received(data)
+        while True:
+            try:
+                self.parser.feed_data(data)
+                break
+            except httptools.HttpParserUpgrade as offer:
+                data = self._head_without_upgrade() + data[offer.args[0] :]
+            except httptools.HttpParserError:
+                self._refuse(_NOT_HTTP)
+                return
         # Twice, since this counts the punctuation too. A head that ends is measured exactly.
         if self._pending_bytes > 2 * limits.MAX_HEAD_BYTES:
             self._refuse(_HEAD_TOO_LARGE)
+
+    def _should_upgrade(self) -> bool:
+        """Has uvicorn pass over a request that offers another protocol, whose body the parser skips."""
+        return True
+
+    def _head_without_upgrade(self) -> bytes:
+        """Some clients offer HTTP/2 with every request. It is parsed again as if they had not."""
+        fields = [field for field in self.headers if field[0] != b"upgrade"]
+        return b"%b %b HTTP/1.1\r\n%b\r\n" % (self.parser.get_method(), self.url, _lines(fields))
 
     def on_message_begin(self) -> None:
         self._receiving = True
@@ -67,8 +99,10 @@ class BoundedProtocol(HttpToolsProtocol):
             size_bytes += len(name) + len(value)
         if size_bytes > limits.MAX_HEAD_BYTES:
             self._refuse(_HEAD_TOO_LARGE)
+        elif self.parser.get_method() == b"CONNECT":
+            self._refuse(_NOT_HTTP)
         elif len(self.pipeline) >= limits.MAX_PIPELINED_REQUESTS:
-            self.transport.abort()
+            self._abort()
         if self.transport.is_closing():
             raise ConnectionAbortedError  # Stops the parser.
         super().on_headers_complete()
@@ -82,8 +116,18 @@ class BoundedProtocol(HttpToolsProtocol):
         self._receiving, self._patience_s = False, limits.REQUEST_PATIENCE_S
         super().on_message_complete()
 
-    def send_400_response(self, msg: str) -> None:
-        self._refuse(failure(Code.MALFORMED, "The request is not valid HTTP/1.1."))
+    def _start_asgi_task(self, cycle: RequestResponseCycle, app: Any) -> None:
+        self._running = cycle
+        super()._start_asgi_task(cycle, app)
+
+    def _disown(self) -> None:
+        if self._running is not None:
+            self._running.disconnected = True
+            self._running.message_event.set()
+
+    def _abort(self) -> None:
+        self._disown()
+        self.transport.abort()
 
     def _tick(self) -> None:
         self._timer = self.loop.call_later(1, self._tick)
@@ -91,7 +135,7 @@ class BoundedProtocol(HttpToolsProtocol):
         self._unread_s = self._unread_s + 1 if 0 < unsent_bytes == self._unsent_bytes else 0
         self._unsent_bytes = unsent_bytes
         if self._unread_s >= limits.REPLY_PATIENCE_S:
-            self.transport.abort()
+            self._abort()
             return
         # Any byte stops uvicorn's timer for an idle connection, even one that begins no request.
         idle = self.timeout_keep_alive_task is None and (self.cycle is None or self.cycle.response_complete)
@@ -107,15 +151,14 @@ class BoundedProtocol(HttpToolsProtocol):
         """Closes the connection, with the reply unless it could be taken for that of another request."""
         if self.transport.is_closing():
             return
-        cycle = self.cycle
+        cycle = self._running
         if cycle is not None and cycle.scope is self.scope and self._receiving:
-            its_turn = not (cycle.response_started or self.pipeline)
+            its_turn = not cycle.response_started
         else:
             its_turn = cycle is None or cycle.response_complete
         if its_turn:
             response = render(reply)
-            fields = b"".join(b"%b: %b\r\n" % field for field in [*response.raw_headers, (b"connection", b"close")])
+            fields = _lines([*response.raw_headers, (b"connection", b"close")])
             self.transport.write(STATUS_LINE[response.status_code] + fields + b"\r\n" + response.body)
-        if cycle is not None:
-            cycle.disconnected = True
+        self._disown()
         self.transport.close()

@@ -1,7 +1,6 @@
 """The HTTP interface. All routes are in `route_table`; a handler parses, makes one call and renders."""
 
 import asyncio
-from collections.abc import Callable
 from functools import cache, partial
 from typing import Any
 
@@ -21,6 +20,7 @@ from ledger.api.requests import Request, Transaction
 from ledger.daemon import console, stream
 from ledger.daemon.access import UNRESTRICTED, Gate, reaches
 from ledger.daemon.calls import Budget, HttpCall
+from ledger.daemon.connections import ABORT
 from ledger.daemon.endpoints import Endpoint, Services, read_query, render
 from ledger.daemon.listening import Listening
 from ledger.daemon.openapi import describe
@@ -81,10 +81,16 @@ class _App:
         finally:
             call.release()
         if call.grant is not None and isinstance(response, StreamingResponse):
-            admit = partial(self._gate.admit, call.fields, self._services.owner_key, public=False)
-            await _stream_while(admit, response, scope, receive, send)
-        else:
-            await response(scope, receive, send)
+            send = partial(self._send_if_admitted, call, send)
+        await response(scope, receive, send)
+
+    async def _send_if_admitted(self, call: HttpCall, send: Send, message: Message) -> None:
+        """A stream outlives the check that began it. It is broken off, so that a part cannot pass for the whole."""
+        try:
+            self._gate.admit(call.fields, self._services.owner_key, public=False)
+        except LedgerError:
+            call.scope["state"][ABORT]()
+        await send(message)
 
     async def _answer(self, call: HttpCall) -> Response:
         services, scope = self._services, call.scope
@@ -120,24 +126,8 @@ def _reply(services: Services, call: HttpCall, reply: Reply) -> Response:
     return response
 
 
-async def _stream_while(
-    admit: Callable[[], Grant | None], response: Response, scope: Scope, receive: Receive, send: Send
-) -> None:
-    """A stream outlives the check that began it, so it ends at the first piece after its token is revoked."""
-
-    async def send_if_admitted(message: Message) -> None:
-        if message["type"] == "http.response.body":
-            admit()
-        await send(message)
-
-    try:
-        await response(scope, receive, send_if_admitted)
-    except* LedgerError:
-        await send({"type": "http.response.body"})
-
-
 async def _post_request(services: Services, call: HttpCall) -> Response:
-    """Decides a request or a transaction, and replies once the outcome is durable."""
+    """Decides a request or a transaction, and replies once the outcome is durable. `time` is refused here."""
     command = parse(await call.read_body(routes.JSON, MAX_BODY_BYTES))
     if command.time is not None:
         raise Malformed("`time` is only for a command that opens the store itself: stop the daemon first")

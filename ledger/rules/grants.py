@@ -100,7 +100,7 @@ def _owned(grant: Grant, state: State, agent_name: str, kinds: Iterable[Kind]) -
 def _change_framework(grant: Grant, state: State, request: Any, roles: tuple[str, ...] | None) -> Found:
     yield from _framework(grant, request.framework)
     known = state.frameworks.get(request.framework)
-    yield from _roles(grant, sorted(set(roles or ()) ^ set(known.roles if known else ())))
+    yield from _roles(grant, sorted({*(roles or ()), *(known.roles if known else ())}))
 
 
 def _acting(grant: Grant, request: requests.Operation, entries: Entries) -> Found:

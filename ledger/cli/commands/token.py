@@ -7,7 +7,7 @@ import click
 from msgspec.structs import asdict
 
 from ledger.api.access import GetCaller, Grant, Rights
-from ledger.cli.options import _shared, daemon_url, ledger_options, wants_json
+from ledger.cli.options import daemon_url, json_option, ledger_options, wants_json
 from ledger.cli.output import print_json, print_table, say, warn, when
 from ledger.cli.requesting import ask
 from projections.model.shapes import MAX_NAME_LENGTH
@@ -15,7 +15,6 @@ from projections.model.shapes import MAX_NAME_LENGTH
 if TYPE_CHECKING:
     from ledger.daemon.tokens import Token
 
-json_option = _shared("--json", is_flag=True, help="Print JSON.")
 file_option = click.option(
     "--tokens", "path", required=True, type=Path, metavar="FILE", help="The file that `serve --tokens` reads."
 )
