@@ -123,6 +123,8 @@ class _Comparison:
         self._state = state
         self._view = view
         self._theirs = {node.name: node for node in view.nodes}
+        # Where a ledger also has agents from elsewhere, YuniKorn answers only for the Kubernetes nodes.
+        self._nodes_only = any(agent.source == CLUSTER for agent in state.agents.values())
         self._agreed_at = agreed_at
         self._confirmed = confirmed
         self.noticed: set[FindingKey] = set()
@@ -147,9 +149,12 @@ class _Comparison:
         self.drifting |= bool(counted)
         reconcile(draft, name, DRIFT_CODES, counted)
 
+    def _is_node(self, agent: Agent) -> bool:
+        return agent.status != "missing" and (agent.source == CLUSTER or not self._nodes_only)
+
     def _problems(self, name: str) -> Iterator[Problem]:
         agent, node = self._state.agents.get(name), self._theirs.get(name)
-        if agent is None or agent.status == "missing":
+        if agent is None or not self._is_node(agent):
             if node is not None:
                 message = f"YuniKorn lists node {name}, with {_brief(node.capacity)}, but the cluster does not have it."
                 yield self._problem("ghost_in_scheduler", name, message, capacity=node.capacity)
@@ -169,7 +174,7 @@ class _Comparison:
 
     @cached_property
     def _lost(self) -> tuple[int, int, Resources]:
-        ours = [agent for agent in self._state.agents.values() if agent.status != "missing"]
+        ours = [agent for agent in self._state.agents.values() if self._is_node(agent)]
         lost = [agent.total for agent in ours if agent.id not in self._theirs]
         return len(lost), len(ours), sum(lost, NOTHING)
 
@@ -225,7 +230,7 @@ class _Comparison:
             return count * {"cpu": 1, "ephemeral-storage": SCALE}.get(resource, 0)
         if self._view.megabytes:
             return count * MEGABYTE
-        # The versions that did not yet count pods charged a megabyte for one that requests nothing.
+        # Before it counted pods, it could charge a megabyte for one that requests nothing.
         idle = sum("memory" not in held.resources.totals() for held in agent.allocations.values())
         return count * SCALE + (0 if self._view.counts_pods else idle * MEGABYTE)
 
