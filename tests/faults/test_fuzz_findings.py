@@ -8,7 +8,7 @@ import pytest
 from ledger.api.queries import GetRoles
 from ledger.api.replies import LedgerError
 from ledger.store import log
-from tests.faults.fuzzing.core import TARGETS
+from tests.faults.fuzzing.targets import TARGETS
 from tests.support.ledgers import InProcess
 from tests.support.resources import reserved, scalar, volume
 

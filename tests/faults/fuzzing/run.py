@@ -17,7 +17,7 @@ import atheris
 import click
 
 with atheris.instrument_imports(include=["ledger", "projections"]):
-    from tests.faults.fuzzing.core import TARGETS
+    from tests.faults.fuzzing.targets import TARGETS
 from tests.faults.fuzzing.mutating import mutate_document
 
 MAX_INPUT_BYTES = 32_768
