@@ -1,12 +1,61 @@
 """What must hold of every log, whatever the rules were when it was written. The fold itself checks far less."""
 
+from datetime import datetime, timedelta
+from decimal import Decimal
+from functools import lru_cache
+
+from msgspec import Struct
+from msgspec.structs import astuple
+
 from projections import attachments, quotas
 from projections.fold import apply_event, begin_entry
 from projections.model import events
-from projections.model.errors import BrokenInvariant
+from projections.model.amounts import MAX_RANGE_BOUND, Ranges
+from projections.model.attributes import Attributes
+from projections.model.errors import BrokenInvariant, Malformed
 from projections.model.events import Entry, Event, agent_of
+from projections.model.exact_json import Json
+from projections.model.numbers import to_scalar
 from projections.model.resources import Resources, sum_of
 from projections.state import Agent, State
+
+# Far above anything that a cluster reports, and far enough below what Python will print to be summed.
+_MAX_AMOUNT = 10**1_000
+_PLAIN = (str, int, bool, bytes, type(None))
+
+
+def check_values(value: object) -> None:
+    """Raises `ValueError` for what has the stored form of a value, but could be neither computed with nor shown."""
+    if isinstance(value, Struct | tuple | dict):
+        parts = astuple(value) if isinstance(value, Struct) else value.values() if isinstance(value, dict) else value
+        for part in parts:
+            if type(part) not in _PLAIN:
+                check_values(part)
+    elif isinstance(value, Resources):
+        _check_resources(value)
+    elif isinstance(value, datetime):
+        if value.utcoffset() != timedelta():
+            raise Malformed(f"the time {value} is not in UTC")
+    elif isinstance(value, Attributes):
+        for attribute in value:
+            _check_amount(attribute.name, attribute.value, least=-_MAX_AMOUNT)
+    elif isinstance(value, Json):
+        value.read()
+    elif isinstance(value, Decimal):
+        to_scalar(value)
+
+
+@lru_cache(maxsize=4096)
+def _check_resources(resources: Resources) -> None:
+    for entry in resources:
+        _check_amount(entry.kind.name, entry.value, least=1)
+
+
+def _check_amount(name: str, amount: object, least: int) -> None:
+    if isinstance(amount, int) and not least <= amount <= _MAX_AMOUNT:
+        raise Malformed(f"the amount of {name} is out of range")
+    if isinstance(amount, Ranges) and not all(0 <= begin <= end <= MAX_RANGE_BOUND for begin, end in amount):
+        raise Malformed(f"a range of {name} runs backwards or is out of bounds")
 
 
 def apply_checked(state: State, entry: Entry) -> None:

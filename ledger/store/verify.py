@@ -7,13 +7,14 @@ from typing import NamedTuple
 from ledger.api.audits import VerifyReply
 from ledger.api.codes import Code
 from ledger.api.replies import LedgerError
-from ledger.store import snapshots
+from ledger.store import codec, snapshots
 from ledger.store.database import Database, Row
 from ledger.store.errors import Damaged, unavailable
-from ledger.store.log import BEFORE_THE_FIRST, HASH_BYTES, Link, Log, checked, decode
-from projections.invariants import apply_checked, check_sums
+from ledger.store.log import BEFORE_THE_FIRST, HASH_BYTES, Link, Log, checked
+from projections.invariants import apply_checked, check_sums, check_values
 from projections.levels import Gauge
 from projections.model.errors import BrokenInvariant, Malformed, quoted
+from projections.model.events import Entry
 from projections.state import State
 
 # Told how much is done, out of how much.
@@ -22,6 +23,8 @@ Progress = Callable[[int, int], None]
 _PAGE_ROWS = 200
 _FAR = 2**62
 _KEPT_HEAD = re.compile(r"(?:([0-9]{1,18}):)?([0-9a-f]{64})")
+
+_decode_origin = codec.decoder(tuple[int, bytes])
 
 
 class KeptHead(NamedTuple):
@@ -34,6 +37,22 @@ def read_kept_head(text: str) -> KeptHead:
     if match is None:
         raise Malformed(f"the head {quoted(text)} is not 64 hex digits, or POSITION:HASH")
     return KeptHead(int(match[1]) if match[1] else None, bytes.fromhex(match[2]))
+
+
+def read_strictly(position: int, data: bytes) -> Entry | None:
+    """Anyone can compute a good hash, so the row itself must be one that a writer could have made. Row 0 is None."""
+    try:
+        if position == 0:
+            version, _ = _decode_origin(data[HASH_BYTES:])
+            if version != codec.FORMAT_VERSION:
+                raise unavailable(f"The ledger has format version {version}. Upgrade to open it.")
+            return None
+        entry = codec.decode_entry(data[HASH_BYTES:])
+        check_values(entry)
+    except codec.DECODE_ERRORS as error:
+        problem = f"its hash is good, but it is not a valid entry ({error}). If a later resledger wrote it, upgrade"
+        raise Damaged(position, problem) from error
+    return entry
 
 
 class Audit:
@@ -75,8 +94,8 @@ class Audit:
         state = State()
         try:
             for position, data in checked(rows, self._good):
-                if position:
-                    apply_checked(state, decode(position, data))
+                if entry := read_strictly(position, data):
+                    apply_checked(state, entry)
                 if position in self._snapshots:
                     check_sums(state)
                     self._compare_snapshot(state)
@@ -154,9 +173,6 @@ def _stored_rows(database: Database, progress: Progress) -> Iterator[Row]:
             limit = 1
             continue
         yield from page
-        if after < 0:
-            # Refuses a later format.
-            Log(database).link(0)
         after += len(page)
         progress(after, max(after, head or 0))
 

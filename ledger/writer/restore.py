@@ -14,8 +14,8 @@ from ledger.store import snapshots
 from ledger.store.database import Database, Row, exclusive_database, open_database
 from ledger.store.errors import Damaged, unavailable
 from ledger.store.export import ExportReader
-from ledger.store.log import HASH_BYTES, Link, decode
-from ledger.store.verify import Progress
+from ledger.store.log import HASH_BYTES, Link
+from ledger.store.verify import Progress, read_strictly
 from ledger.writer.journal import SNAPSHOT_GROWTH, SNAPSHOT_MIN_BYTES
 from projections.fold import apply_entry
 from projections.model.errors import BrokenInvariant, Malformed
@@ -63,10 +63,10 @@ def _require_empty(database: Database) -> None:
 def _replay(rows: Iterator[Row], spool: IO[bytes]) -> None:
     """Writes to `spool` the snapshots that a writer would have taken on the way."""
     state, tail_bytes, due_bytes = State(), 0, SNAPSHOT_MIN_BYTES
-    next(rows)
     for position, data in rows:
         try:
-            apply_entry(state, decode(position, data))
+            if entry := read_strictly(position, data):
+                apply_entry(state, entry)
         except BrokenInvariant as error:
             raise Damaged(position, f"it cannot follow the entries before it ({error})") from error
         tail_bytes += len(data)

@@ -1,5 +1,6 @@
 """Can I trust it: each alteration of a store is caught at its position, and a bad cache changes no answer."""
 
+import io
 import shutil
 import sqlite3
 from contextlib import closing
@@ -13,10 +14,17 @@ from ledger.api.audits import GetDiff, GetUsage
 from ledger.api.replies import LedgerError
 from ledger.store import codec, snapshots
 from ledger.store.database import open_database
+from ledger.store.export import export_part
 from ledger.store.log import HASH_BYTES, Log, seal
 from ledger.store.replay import state_at
 from ledger.store.verify import read_kept_head, verify
+from ledger.writer.restore import restore
 from projections.model import events
+from projections.model.amounts import Ranges
+from projections.model.errors import Malformed
+from projections.model.exact_json import Json
+from projections.model.kinds import Kind
+from projections.model.resources import Resource, Resources
 from tests.audit.histories import resources, take_snapshots, write_history
 from tests.support.ledgers import InProcess, plain
 
@@ -165,6 +173,31 @@ def test_a_well_chained_entry_that_breaks_an_invariant_is_caught(
     reply = verified(store)
     assert (reply["first_bad_position"], reply["position"]) == (first_bad, first_bad - 1)
     assert words in reply["message"]
+
+
+CPUS, PORTS = Kind("cpus"), Kind("ports", "RANGES")
+
+
+@pytest.mark.parametrize(
+    "event",
+    [
+        events.QuotaSet("db", {"cpus": Decimal("NaN")}),
+        events.QuotaSet("db", {"cpus": Decimal("1e999999999")}),
+        events.QuotaSet("db", {"cpus": Decimal(-1)}),
+        events.GapOpened("mesos", "2024-01-01T00:00:00+02:00", "an offset"),
+        events.GapOpened("mesos", "2024-01-01T00:00:00", "no zone"),
+        events.RequestRefused(Json('{"cut'), "code", "message", ()),
+        events.AgentRegistered("a2", events.AgentInfo("a2", Resources([Resource(CPUS, -5)]))),
+        events.AgentRegistered("a2", events.AgentInfo("a2", Resources([Resource(CPUS, 10**4_000)]))),
+        events.AgentRegistered("a2", events.AgentInfo("a2", Resources([Resource(PORTS, Ranges((9, 2)))]))),
+        {"type": "agent_teleported"},
+    ],
+)
+def test_a_well_chained_entry_that_no_writer_could_make_is_neither_sound_nor_restored(store, written, sql, event):
+    forge(store, sql, 5, event)
+    assert verified(store)["first_bad_position"] == 5
+    with closing(Log.open(str(store))) as log, pytest.raises(Malformed, match="position 5"):
+        restore(io.BytesIO(export_part(log, 0, written).data), "the file", f"{store}.copy")
 
 
 def test_a_request_past_an_attach_limit_is_caught(store, written, sql):
