@@ -48,12 +48,14 @@ _SENTENCES = {
 # Shown in brackets after a sentence that does not already say them.
 _EXTRAS = (
     *("agent", "allocation", "framework", "previous", "successor", "cause", "policy", "before"),
-    *("schedulable", "stopping", "agreed", "repeats", "failed_index"),
+    *("schedulable", "agreed", "repeats", "failed_index"),
 )
 
 
 def describe_event(event: dict[str, Any]) -> str:
     sentence = _SENTENCES.get(event["type"])
+    if event.get("stopping"):
+        return f"the {event['source']} follower is stopping"
     if sentence is None:
         return exact_json.encode(event).decode()
     fields = {"total": event["info"]["resources"], **event} if "info" in event else event

@@ -2,6 +2,7 @@
 
 import json
 from collections import Counter
+from contextlib import closing
 from copy import deepcopy
 from datetime import datetime, timedelta
 from decimal import Decimal
@@ -12,12 +13,13 @@ import pytest
 
 from ledger.api.audits import GetDiff, GetFit, GetUsage, GetWhy
 from ledger.api.queries import GetFindingHistory, GetRole, GetRoles
+from ledger.store import snapshots
 from ledger.store.replay import state_at
 from projections.fold import apply_entry
 from projections.state import State
 from projections.views import view_agent
 from tests.audit.histories import ROLES
-from tests.support.ledgers import plain
+from tests.support.ledgers import InProcess, plain
 
 
 def units(resources):
@@ -232,3 +234,23 @@ def test_the_history_of_findings_agrees_with_those_open_at_each_position(history
     while page := history.ask(GetFindingHistory(limit=1, before=before))["findings"]:
         paged, before = page + paged, page[0]["position"]
     assert paged == lives
+
+
+def test_a_past_state_reads_about_as_little_wherever_it_lies_and_snapshots_are_smaller_than_the_log(store, monkeypatch):
+    with closing(InProcess(store, snapshot_min_bytes=20_000)) as ledger:
+        ledger.do("register_agent", agent="a1", resources="cpus:4")
+        for number in range(600):
+            ledger.do("allocate", allocation=f"t{number}", agent="a1", resources="cpus:1")
+            ledger.do("release", allocation=f"t{number}")
+        log, read = ledger.log, []
+        taken = list(snapshots.positions(log, log.head()))
+        assert sum(snapshots.size_bytes(log, each) for each in taken) < sum(
+            len(row[1]) for row in log.rows(0, log.head())
+        )
+        rows = log.database.rows
+        monkeypatch.setattr(log.database, "rows", lambda *page: read.extend(found := rows(*page)) or found)
+        for entry in ledger.entries()[::50]:
+            read.clear()
+            assert ledger.state(entry["time"])["position"] == entry["position"]
+            # The tail since one snapshot, the rows that bisection looks at, and the tail that knows the gaps.
+            assert sum(len(data) for _, data in read) < 2 * 20_000 + 8_000

@@ -5,6 +5,7 @@ from decimal import Decimal
 from typing import Any
 
 import click
+import msgspec
 
 from ledger.api.audits import DiffReply, GetDiff
 from ledger.cli.options import agent_option, ledger_options, wants_json
@@ -13,11 +14,16 @@ from ledger.cli.requesting import ask
 from ledger.cli.units import collection, human, human_list
 from projections.diff import AgentDiff, Change
 from projections.model import exact_json
+from projections.model.attributes import read_attributes
 from projections.model.numbers import round_decimal
+from projections.model.shapes import AttributeJson
 from projections.views import AllocationView
 
 _SIGNS = {"added": "+", "removed": "-", "changed": "~"}
 _COLOURS = {"+": "green", "-": "red", "~": "yellow"}
+_SHOWN_WITH_OTHERS = ("attachments", "attributes", "attribute_spellings", "previous")
+# Of an agent that was added or removed, most fields are not worth a line.
+_NOTEWORTHY = (("status", "unreachable"), ("status", "missing"), ("schedulable", False))
 
 # A sign, what it is about, and the words.
 Line = tuple[str, str, str]
@@ -93,55 +99,51 @@ def _agent_lines(agent: AgentDiff, reply: DiffReply) -> Iterator[Line]:
                 if shapes:
                     yield sign, what, human_list(collection(shapes))
     for each in agent.allocations:
-        yield _line("allocation", f"{each.id} ", _holding(each.before), _holding(each.after))
+        relabelled = bool(each.before and each.after and each.before.labels != each.after.labels)
+        sides = (_holding(held, with_labels=relabelled) for held in (each.before, each.after))
+        yield _line("allocation", f"{each.id} ", *sides)
 
 
 def _field_lines(name: str, before: Any, after: Any, agent: AgentDiff, reply: DiffReply) -> Iterator[Line]:
     if name == "attached":
-        old, new = (
-            {
-                (driver, volume): holders
-                for driver, volumes in (side or {}).items()
-                for volume, holders in volumes.items()
-            }
-            for side in (before, after)
-        )
-        for key in sorted(old.keys() | new.keys()):
-            if old.get(key) != new.get(key):
-                holders = (side[key] or "the agent" if key in side else None for side in (old, new))
-                yield _line("attached", f"{key[1]} by {key[0]}, for ", *holders)
+        yield from _slot_lines(before or {}, after or {})
     elif name == "attach_limits":
         for driver in sorted({*(before or ()), *(after or ())}):
             change = Change((before or {}).get(driver), (after or {}).get(driver))
             # A change of the cluster's limit is shown once, above.
             if change.before != change.after and change != reply.attach_limits.get(driver):
                 yield _line("attach limit", f"{driver}: ", change.before, change.after)
-    elif name == "attributes":
-        if before or after:
-            yield _line(name, "", _attributes(before), _attributes(after))
-    elif name in ("attachments", "attribute_spellings"):
-        return
-    elif (
-        agent.change == "changed"
-        or (name == "previous" and after)
-        or (name == "status" and after not in (None, "active"))
-    ):
-        yield _line("earlier id" if name == "previous" else name, "", before, after)
+    elif name == "attributes" and (before or after):
+        spellings = agent.fields.get("attribute_spellings", Change(None, None))
+        yield _line(name, "", _attributes(before, spellings.before), _attributes(after, spellings.after))
+    elif name == "attribute_spellings" and "attributes" not in agent.fields:
+        yield _line("attributes", "spelt ", before or None, after or None)
+    elif name not in _SHOWN_WITH_OTHERS and (agent.change == "changed" or (name, after) in _NOTEWORTHY):
+        yield _line(name, "", before, after)
+    elif name == "previous" and (after or agent.change == "changed"):
+        yield _line("earlier id", "", before, after)
 
 
-def _attributes(shapes: Any) -> str | None:
-    import msgspec
+def _slot_lines(*sides: dict[str, dict[str, list[str]]]) -> Iterator[Line]:
+    old, new = (
+        {(driver, volume): holders or "the agent" for driver in side for volume, holders in side[driver].items()}
+        for side in sides
+    )
+    for key in sorted(old.keys() | new.keys()):
+        if old.get(key) != new.get(key):
+            yield _line("attached", f"{key[1]} by {key[0]}, for ", old.get(key), new.get(key))
 
-    from projections.model.attributes import read_attributes
-    from projections.model.shapes import AttributeJson
 
-    return str(read_attributes(msgspec.convert(shapes, list[AttributeJson]))) if shapes else None
+def _attributes(shapes: Any, spellings: dict[str, str] | None) -> str | None:
+    attributes = read_attributes(msgspec.convert(shapes or [], list[AttributeJson]))
+    return ";".join(f"{each.name}:{(spellings or {}).get(each.name, each.text)}" for each in attributes) or None
 
 
-def _holding(held: AllocationView | None) -> str | None:
+def _holding(held: AllocationView | None, *, with_labels: bool) -> str | None:
     if held is None:
         return None
-    notes = filter(None, (held.labels.get("name"), f"role {held.role}", held.framework, f"since {held.position}"))
+    labels = _words(held.labels) if with_labels else held.labels.get("name")
+    notes = filter(None, (labels, f"role {held.role}", held.framework, f"entry {held.position}"))
     return f"({', '.join(notes)}): {human_list(collection(held.resources))}"
 
 

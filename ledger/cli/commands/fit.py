@@ -62,4 +62,4 @@ def _agents(count: int) -> str:
 
 def _with_room(obstacle: Obstacle, agent: str, room: Decimal | None) -> str:
     name = obstacle.resource.partition("(")[0].partition("[")[0]
-    return agent if room is None else f"{agent} ({human(name, round_decimal(room))} to be had)"
+    return agent if room is None else f"{agent} ({human(name, round_decimal(room))} usable)"

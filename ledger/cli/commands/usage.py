@@ -64,11 +64,15 @@ def _print(reply: UsageReply) -> None:
     for row in reply.usage:
         unit = unit_bytes(row.resource)
         scale = Decimal(unit) / 2**30 if unit else 1
-        hours = (f"{each * scale:,.3f}" if each else None for each in (row.allocated_hours, row.reserved_hours))
+        hours = (_rounded(each * scale) for each in (row.allocated_hours, row.reserved_hours))
         rows.append([row.group or "(none)", f"{row.resource} (GiB)" if unit else row.resource, *hours])
     print_table([reply.by.upper(), "RESOURCE", "ALLOCATED HOURS>", "RESERVED HOURS>"], rows)
     if not rows:
         say("Nothing was allocated or reserved.")
+
+
+def _rounded(hours: Decimal) -> str | None:
+    return None if not hours else "<0.001" if hours < Decimal("0.001") else f"{hours:,.3f}"
 
 
 def _csv(reply: UsageReply) -> str:

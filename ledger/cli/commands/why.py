@@ -75,7 +75,7 @@ def _print_account(account: Account) -> None:
     for holder in account.holders:
         notes = ", ".join(filter(None, (holder.name, f"role {holder.role}", holder.framework)))
         rows.append((_amounts(holder.resources), f"{holder.allocation} ({notes})", _since(holder.cause)))
-    if account.free:
+    if account.free and (rows or account.reserved_for or account.free_resources[0].scalar is None):
         users = f"free, only for {account.reserved_for}" if account.reserved_for else "free"
         rows.append((_amounts(account.free_resources), users, ""))
     widths = [max((len(row[column]) for row in rows), default=0) for column in (0, 1)]
