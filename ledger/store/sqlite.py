@@ -3,6 +3,7 @@
 import os
 import sqlite3
 from collections.abc import Iterable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,20 +16,38 @@ from ledger.store.errors import unavailable
 APPLICATION_ID = 0x524C4447
 
 
+def _connect(path: Path, *, writing: bool) -> sqlite3.Connection:
+    """A reader of a WAL file makes side files. Where it cannot, and the WAL holds nothing, nobody is writing."""
+    wal = Path(f"{path}-wal")
+    connect = partial(sqlite3.connect, uri=True, isolation_level=None, check_same_thread=False)
+    if os.access(path.parent, os.W_OK) or wal.exists():
+        connection = connect(f"{path.as_uri()}?mode=ro")
+        if _has_room(connection):
+            return connection
+        connection.close()
+        if writing or (wal.exists() and wal.stat().st_size):
+            raise unavailable(f"Cannot open the store {path}: its disk is full. Free at least 1 MiB there.")
+    return connect(f"{path.as_uri()}?immutable=1")
+
+
+def _has_room(connection: sqlite3.Connection) -> bool:
+    """Any other trouble comes up again at the first query."""
+    try:
+        connection.execute("PRAGMA schema_version")
+    except sqlite3.Error as error:
+        return error.sqlite_errorname not in ("SQLITE_IOERR_SHMOPEN", "SQLITE_IOERR_SHMSIZE")
+    return True
+
+
 class SqliteReader:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, *, writing: bool = False) -> None:
         self.name = str(path)
         try:
             self.path = path.resolve()
             if not self.path.is_file():
                 missing = f"There is no store at {path}. The first write creates one; check --store."
                 raise unavailable(f"{path} is not a file." if self.path.exists() else missing)
-            # A reader of a WAL file makes a side file. Where it cannot, and there is none, nobody is writing.
-            frozen = not os.access(self.path.parent, os.W_OK) and not Path(f"{self.path}-wal").exists()
-            options = "immutable=1" if frozen else "mode=ro"
-            self._connection = sqlite3.connect(
-                f"{self.path.as_uri()}?{options}", uri=True, isolation_level=None, check_same_thread=False
-            )
+            self._connection = _connect(self.path, writing=writing)
         except (OSError, sqlite3.Error) as error:
             raise unavailable(f"Cannot open the store {path}: {error}.") from error
         try:

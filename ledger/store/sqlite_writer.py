@@ -40,7 +40,7 @@ class SqliteWriter(SqliteReader):
             if not path.exists():
                 path.touch(mode=0o600)
         # Reading first refuses somebody else's file before anything in it is changed.
-        super().__init__(path)
+        super().__init__(path, writing=True)
         self._datastore = SQLiteDatastore(self.path.as_uri(), originator_id_type="text")
         self._datastore.pool = _SyncedPool(self.path.as_uri())
         self._recorder = SQLiteAggregateRecorder(self._datastore, events_table_name="entries")
