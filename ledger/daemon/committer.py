@@ -19,6 +19,7 @@ from ledger.rules.commands import Command
 from ledger.rules.draft import Refusal
 from ledger.rules.observing import Observation
 from ledger.store import snapshots
+from ledger.writer.journal import Unreadable
 from ledger.writer.writer import Writer
 from projections.model.errors import BrokenInvariant
 
@@ -68,9 +69,9 @@ class Committer:
     def _commit(self, commands: Sequence[Command]) -> list[Reply]:
         try:
             return self._write(lambda: self.writer.submit(commands))
-        except LedgerError as error:
-            return [error.reply] * len(commands)
-        except Exception:
+        except Exception as error:
+            if isinstance(error, LedgerError) and not isinstance(error, Unreadable):
+                return [error.reply] * len(commands)
             # The group was taken back whole, so the others can go again without the one at fault.
             if len(commands) > 1:
                 return [reply for command in commands for reply in self._commit([command])]
@@ -94,6 +95,8 @@ class Committer:
             if self._leadership is not None:
                 self._leadership.retire(self.halted)
             raise LedgerError(Code.UNAVAILABLE, self.halted) from error
+        except Unreadable:
+            raise
         except LedgerError as error:
             if self._metrics.writable:
                 log.error("commit_failed", error=error.message)
@@ -122,7 +125,11 @@ class Committer:
     async def _take_snapshot(self) -> None:
         journal = self.writer.journal
         try:
-            link, captured = journal.capture_snapshot()
+            link, parts = journal.capture_snapshot()
+            captured = []
+            for part in parts:
+                captured.append(part)
+                await asyncio.sleep(0)
             journal.save_snapshot(link, await asyncio.to_thread(snapshots.pack, link, captured))
             log.info("snapshot_saved", position=link.position)
         except LedgerError as error:

@@ -14,10 +14,10 @@ from ledger.store.log import HASH_BYTES, Link, Log, seal
 from ledger.store.replay import latest_snapshot, replay
 from projections.model.events import Entry
 
-# A snapshot is due once the log has grown by this, and by twice the last snapshot, so that replaying a tail
-# costs about as much as loading a snapshot and snapshots take less disk than the log.
+# A snapshot is due once the log has grown by this, and by several times the last snapshot, so that replaying a
+# tail costs little more than loading a snapshot and snapshots take less disk than the log.
 SNAPSHOT_MIN_BYTES = 2**20
-SNAPSHOT_GROWTH = 2
+SNAPSHOT_GROWTH = 4
 
 
 class Diverged(LedgerError):
@@ -29,6 +29,13 @@ class Diverged(LedgerError):
             f"The log no longer holds entry {position} as it was written, as after a restore or the promotion of a "
             "standby that was behind. Restart to reread it.",
         )
+
+
+class Unreadable(LedgerError):
+    """An entry would not have come back from its own bytes, and so was kept out of the log."""
+
+    def __init__(self, error: Exception) -> None:
+        super().__init__(Code.INTERNAL, f"An entry could not be stored readably ({error}), and was not recorded.")
 
 
 class Journal:
@@ -114,8 +121,13 @@ class Journal:
 
     def add(self, entry: Entry) -> None:
         """Queues the entry that the state has just taken."""
+        body = codec.encode(entry)
+        try:
+            codec.decode_entry(body)
+        except codec.DECODE_ERRORS as error:
+            raise Unreadable(error) from error
         previous = self._rows[-1][1][:HASH_BYTES] if self._rows else self.head.hash
-        self._rows.append((self.state.position, seal(previous, self.state.position, codec.encode(entry))))
+        self._rows.append((self.state.position, seal(previous, self.state.position, body)))
         self._entries.append(entry)
 
     def entry(self, position: int) -> Entry:
@@ -127,10 +139,10 @@ class Journal:
     def snapshot_due(self) -> bool:
         return self._tail_bytes >= max(self._snapshot_min_bytes, SNAPSHOT_GROWTH * self._snapshot_bytes)
 
-    def capture_snapshot(self) -> tuple[Link, list[bytes]]:
-        """For `snapshots.pack`, and then `save_snapshot`."""
+    def capture_snapshot(self) -> tuple[Link, Iterator[bytes]]:
+        """For `snapshots.pack`, and then `save_snapshot`. Writes may go on while the parts are taken."""
         self._tail_bytes = 0
-        return self.head, snapshots.capture(self.state)
+        return self.head, snapshots.capture_in_steps(self.state)
 
     def save_snapshot(self, link: Link, parts: list[bytes]) -> None:
         self.log.database.save_snapshot(link.position, parts)

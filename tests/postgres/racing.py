@@ -8,8 +8,9 @@ from itertools import count
 
 from ledger.client import Allocate, Client, RegisterAgent
 from ledger.store.log import Log
-from ledger.store.replay import replay
-from projections.state import State
+from ledger.store.replay import state_at
+from ledger.store.verify import verify
+from ledger.writer.memory import refusal_in
 from tests.support.processes import PATIENCE_S, eventually
 
 CLIENTS = 64
@@ -70,13 +71,12 @@ class Race:
         """Exactly the capacity was granted, and the log holds each grant once, where its reply said."""
         assert len(self.granted) == CAPACITY
         with closing(Log.open(store)) as log:
-            state = State()
-            # From the first entry, checking every hash.
-            replay(log, state, log.head())
+            assert verify(log.database, None, lambda *_: None).ok
+            state = state_at(log, log.head())
             accepted = {
                 position: [event.allocation for event in entry.events]
                 for position, entry in log.entries(1, log.head())
-                if type(entry.events[0]).__name__ != "RequestRefused"
+                if refusal_in(entry) is None
             }
         assert accepted == {position: [name] for name, position in self.granted.items()}
         assert set(state.allocations) == set(self.granted)

@@ -1,10 +1,15 @@
 """What holds of a store, whichever kind it is."""
 
+import asyncio
 from contextlib import closing
 
 import pytest
+from msgspec.structs import replace
 
 from ledger.api.replies import LedgerError
+from ledger.daemon.committer import Committer
+from ledger.daemon.metrics import Metrics
+from ledger.rules.commands import parse
 from ledger.store import snapshots
 from ledger.store.database import exclusive_database
 from ledger.store.errors import Damaged, unavailable
@@ -145,6 +150,25 @@ def test_a_commit_that_succeeds_but_reports_failure_is_found_in_the_log(ledger, 
 
     monkeypatch.setattr(ledger.log.database, "append", append_and_fail)
     assert ledger.do("register_agent", agent="a1", resources="cpus:1")["position"] == ledger.log.head() == 1
+
+
+def test_an_entry_that_could_not_be_read_back_is_kept_out_and_fails_alone(ledger):
+    async def submit_together():
+        committer = Committer(ledger.writer, Metrics(ledger.writer))
+        first, second, third = (
+            parse(b'{"type": "register_agent", "agent": "%d", "resources": ""}' % n) for n in range(3)
+        )
+        # Nothing checks a field's type when an entry is encoded.
+        second = replace(second, reason=7)
+        return await asyncio.gather(*map(committer.submit, (first, second, third)))
+
+    assert [(each.code, each.position) for each in asyncio.run(submit_together())] == [
+        (None, 1),
+        ("internal", None),
+        (None, 2),
+    ]
+    ledger.restart()
+    assert [agent["id"] for agent in ledger.state()["agents"]] == ["0", "2"]
 
 
 def test_a_load_that_fails_leaves_the_store_as_it_was(store):
