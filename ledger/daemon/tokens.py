@@ -7,6 +7,7 @@ that cannot read it accepts no token at all: an edit that was meant to revoke on
 import fcntl
 import os
 import secrets
+import stat
 import tempfile
 import time
 from codecs import BOM_UTF8
@@ -41,12 +42,15 @@ log = structlog.get_logger()
 class Token(Grant, frozen=True, kw_only=True):
     principal: Name
     id: Name
-    created: datetime
+    created: Annotated[datetime, Meta(tz=True)]
     sha256: Annotated[str, Meta(pattern=r"^[0-9a-f]{64}\Z")]
 
 
 def read_tokens(path: Path) -> list[Token]:
     try:
+        # A pipe could not be read again, and a device must never be replaced.
+        if not stat.S_ISREG(path.stat().st_mode):
+            raise Malformed(f"{path} is not a regular file, as a tokens file must be")
         with path.open("rb") as stream:
             data = stream.read(MAX_TOKENS_FILE_BYTES + 1)
     except OSError as error:

@@ -36,7 +36,6 @@ _KNOWN = {
     "allocation": ["t1", "t2"],
     "role": ["db", "db/eu", "*"],
     "driver": ["ebs"],
-    "principal": ["fuzzer"],
     "resources": ["cpus:1", "cpus:0.5;ports:[5-6]", "cpus(db):2;mem:1"],
     "volumes": [[_VOLUME]],
     "source": ["kubernetes", "mesos", "yunikorn"],
@@ -44,8 +43,9 @@ _KNOWN = {
     "from": ["0", "2", "1h ago"],
     "to": ["5", "0s ago"],
 }
-# A stream never ends, and a position that the log has not reached is rightly a 503.
-_LEFT_OUT = ("follow", "resledger-min-position", "time")
+# A stream never ends, a position that the log has not reached is rightly a 503, and a request with a time or another
+# principal is refused before it meets its rule.
+_LEFT_OUT = ("follow", "resledger-min-position", "time", "principal")
 _CHECKS = (
     "not_a_server_error,status_code_conformance,content_type_conformance,response_headers_conformance,"
     "response_schema_conformance,unsupported_method,allow_header_conformance,ignored_auth"

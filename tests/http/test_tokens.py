@@ -1,6 +1,7 @@
 """Tokens and TLS, through the real commands and a running daemon."""
 
 import json
+import os
 import ssl
 from concurrent.futures import ThreadPoolExecutor
 
@@ -163,6 +164,31 @@ def test_a_wrong_line_is_named_and_the_file_is_left_alone(tokens, admin, change,
     with pytest.raises(Malformed, match=f"line 2: .*{message}"):
         create_token(tokens, READER)
     assert tokens.read_text() == text
+
+
+def test_only_a_regular_file_can_hold_tokens(tokens):
+    os.mkfifo(tokens)
+    with pytest.raises(Malformed, match="not a regular file"):
+        create_token(tokens, READER)
+    assert tokens.is_fifo()
+
+
+def test_an_import_of_5000_nodes_fits_through_the_daemon_and_says_who_made_it(guarded, admin, cli, tmp_path):
+    room = {"cpu": "64", "memory": "256Gi", "pods": "110"}
+    nodes = [
+        {
+            "apiVersion": "v1",
+            "kind": "Node",
+            "metadata": {"name": f"n{n}", "uid": f"u{n}"},
+            "status": {"allocatable": room},
+        }
+        for n in range(5_000)
+    ]
+    dump = tmp_path / "nodes.json"
+    dump.write_text(json.dumps({"apiVersion": "v1", "kind": "List", "items": nodes}))
+    cli("import", "kubernetes", dump, env={"RESLEDGER_URL": guarded.url, "RESLEDGER_TOKEN": admin})
+    [last] = guarded.get("/v1/events?after=4999", headers=bearer(admin))["entries"]
+    assert (last["position"], last["principal"], last["events"][0]["type"]) == (5_000, "ada", "agent_registered")
 
 
 def test_tokens_made_at_once_are_all_kept_as_are_the_files_mode_and_link(tokens, admin, tmp_path):

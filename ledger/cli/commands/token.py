@@ -1,5 +1,6 @@
 """`token create`, `list`, `revoke` and `whoami`."""
 
+from datetime import UTC
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -92,7 +93,7 @@ def list_(path: Path) -> None:
         print_json({"tokens": [_shown(token) for token in tokens]})
         return
     say(f"{len(tokens)} token{'s' * (len(tokens) != 1)} in {path}")
-    rows = [(token.id, token.principal, when(token.created), _in_words(token)) for token in tokens]
+    rows = [(token.id, token.principal, when(token.created.astimezone(UTC)), _in_words(token)) for token in tokens]
     print_table(("ID", "PRINCIPAL", "CREATED", "MAY"), rows)
 
 
