@@ -90,16 +90,30 @@ export function statusPill({ status, schedulable }) {
   return schedulable ? el("span.status", "active") : pill("cordoned", "warn");
 }
 
-/** Replaces a node's content, and keeps the focus, the typing and what was unfolded, by `data-key`. */
+/** A `<details>` whose content is only built when it is first opened. */
+export function folded(key, summary, build, open = false) {
+  const ontoggle = ({ target }) => target.open && target.children.length === 1 && target.append(build());
+  return el("details", { "data-key": key, ontoggle, open }, el("summary", { "data-key": `${key} summary` }, summary), open && build());
+}
+
+/** Replaces a node's content, but keeps the focus, the typing and what was unfolded. `data-key` says what is the same. */
 export function redraw(node, ...children) {
   const active = node.contains(document.activeElement) ? document.activeElement : null;
-  const unfolded = [...node.querySelectorAll("details[open][data-key]")];
+  const sameLinks = () => [...node.querySelectorAll("a")].filter((each) => each.href === active.href);
+  const linkIndex = active?.href ? sameLinks().indexOf(active) : -1;
+  const folds = [...node.querySelectorAll("details[data-key]")];
   const scrolled = [...node.querySelectorAll(".scroll")].map((each) => each.scrollLeft);
   fill(node, children);
   const twin = (old) => old?.dataset.key && node.querySelector(`[data-key="${CSS.escape(old.dataset.key)}"]`);
-  for (const old of unfolded) twin(old)?.setAttribute("open", "");
+  for (const old of folds) {
+    const fold = twin(old);
+    if (!fold || fold.open === old.open) continue;
+    fold.open = old.open;
+    // The browser's own event comes after the next paint, and the page would jump.
+    fold.dispatchEvent(new Event("toggle"));
+  }
   node.querySelectorAll(".scroll").forEach((each, index) => scrolled[index] && (each.scrollLeft = scrolled[index]));
-  const next = twin(active);
+  const next = twin(active) ?? (linkIndex >= 0 && sameLinks()[linkIndex]);
   if (!next) return;
   next.focus({ preventScroll: true });
   if (active instanceof HTMLInputElement) {

@@ -66,7 +66,7 @@ async function goToTyped(event) {
   const typed = input.value.trim().replace(/^#/, "").replace(/^[\d,]+$/, (digits) => digits.replaceAll(",", ""));
   try {
     if (["", "now"].includes(typed.toLowerCase())) goLive();
-    else go(pinned(/^\d+$/.test(typed) ? typed : (await ask("v1/moment", { at: typed })).instant));
+    else go({ ...pinned(/^\d+$/.test(typed) ? typed : (await ask("v1/moment", { at: typed })).instant), from: null });
     input.blur();
   } catch (error) {
     if (!(error instanceof Failure)) throw error;

@@ -1,9 +1,9 @@
 // One agent: who holds each resource, its disks, volumes and attach slots, and its history.
 
-import { agentLink, card, dim, el, empty, entryLink, link, meter, pill, statusPill, table } from "../dom.js";
+import { agentLink, card, dim, el, empty, entryLink, folded, link, meter, pill, statusPill, table } from "../dom.js";
 import { count, words } from "../format.js";
 import { amount, amountOf, byUsualOrder, diskOf, familyOf, roleOf, sizeOf, volumeOf } from "../resources.js";
-import { entryList, folded } from "./entries.js";
+import { entryList } from "./entries.js";
 import { findingsTable } from "./findings.js";
 
 const HISTORY_ENTRIES = 15;
@@ -109,14 +109,13 @@ function resourceRows(accounts, colour, place) {
       { title: "Holder", cell: (row) => [el("i.swatch", { class: look(row) }), holder(row)], kind: "name" },
       { title: "Amount", cell: (row) => amount(name, row.amount), kind: "number" },
       { title: "Role", cell: (row) => row.role, kind: "name" },
-      { title: "Framework", cell: (row) => row.framework, kind: "name" },
-      { title: "Out of", cell: (row) => (row.account.kind === name ? dim("unreserved") : row.account.kind), kind: "prose" },
+      rows.some((row) => row.framework) && { title: "Framework", cell: (row) => row.framework, kind: "name" },
+      group.some(({ kind }) => kind !== name) && { title: "Out of", cell: ({ account }) => (account.kind === name ? dim("unreserved") : account.kind), kind: "whole" },
       { title: "Since", cell: ({ cause }) => cause && entryLink(cause.time, cause.position) },
       { title: "By", cell: ({ cause }) => cause && [cause.principal ?? cause.source, cause.reason && dim(" ", el("q", cause.reason))], kind: "name" },
     ];
-    const node = folded(`resource-${name}`, summary, () => el("div", table(columns, rows)));
+    const node = folded(`resource-${name}-${chosen}`, summary, () => el("div", table(columns.filter(Boolean), rows)), index === chosen);
     node.classList.add("resource");
-    node.open = index === chosen;
     return node;
   });
 }

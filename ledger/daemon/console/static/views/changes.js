@@ -1,9 +1,9 @@
 // The difference between two moments.
 
-import { agentLink, card, choices, dim, el, empty, link, pill, table } from "../dom.js";
+import { agentLink, card, choices, dim, el, empty, folded, link, pill, table } from "../dom.js";
 import { count, describeGap, iso, plural, seconds, when, words } from "../format.js";
 import { addLevels, byUsualOrder, describeAll, familyAmount } from "../resources.js";
-import { folded, inWords } from "./entries.js";
+import { inWords } from "./entries.js";
 
 const SPANS = [["10m", 600], ["1h", 3600], ["6h", 21600], ["1d", 86400]];
 const DEFAULT_SPAN = 1;
@@ -56,24 +56,25 @@ const line = (sign, ...text) => el("li", { class: { "+": "added", "−": "remove
 
 function allocationLine({ id, before, after }) {
   const held = after ?? before;
-  const name = link({ view: "log", allocation: id }, held.labels.name ?? id);
-  if (before && after) return line("~", name, " ", dim(describeAll(before.resources), " → "), describeAll(after.resources));
-  return line(after ? "+" : "−", name, dim(` ${held.role} `), describeAll(held.resources));
+  const name = [el("span.lead", link({ view: "log", allocation: id }, held.labels.name ?? id), dim(" ", held.role)), " "];
+  if (before && after) return line("~", name, dim(describeAll(before.resources), " → "), describeAll(after.resources));
+  return line(after ? "+" : "−", name, describeAll(held.resources));
 }
 
 function agentChanges({ id, change, fields, resources, allocations }) {
   const amounts = ["capacity", "reserved", "volumes"].flatMap((part) =>
-    [["−", resources[part]?.removed], ["+", resources[part]?.added]].map(([sign, list]) => list?.length > 0 && line(sign, el("b", part), " ", describeAll(list))),
+    [["−", resources[part]?.removed], ["+", resources[part]?.added]].map(([sign, list]) => list?.length > 0 && line(sign, el("b.lead", part), " ", describeAll(list))),
   );
   const attribute = (list) => list?.map((each) => `${each.name}:${inWords(each.text?.value ?? each.scalar?.value ?? each.ranges?.range)}`);
   const field = ([name, { before, after }]) =>
-    line("~", el("b", words(name)), " ", fromTo(name === "attributes" ? { before: attribute(before), after: attribute(after) } : { before, after }));
+    line("~", el("b.lead", words(name)), " ", fromTo(name === "attributes" ? { before: attribute(before), after: attribute(after) } : { before, after }));
   const volumes = (side) => Object.values(fields.attached?.[side] ?? {}).flatMap(Object.keys);
   const attached = [["−", "before", "after"], ["+", "after", "before"]].map(([sign, ours, theirs]) => {
     const others = new Set(volumes(theirs));
     const only = volumes(ours).filter((name) => !others.has(name));
-    return only.length > 0 && line(sign, el("b", "attached"), " ", only.join(", "));
+    return only.length > 0 && line(sign, el("b.lead", "attached"), " ", only.join(", "));
   });
+  allocations.sort((a, b) => !a.after - !b.after);
   const rest = allocations.slice(SHOWN_ALLOCATIONS);
   return [
     el("ul.delta", amounts, change === "changed" && Object.entries(fields).filter(([name]) => name !== "attached").map(field), attached, allocations.slice(0, SHOWN_ALLOCATIONS).map(allocationLine)),

@@ -1,7 +1,7 @@
 // Log entries, laid out from their JSON, so that an event newer than this page is still shown.
 
 import { href } from "../address.js";
-import { agentLink, dim, el, pill } from "../dom.js";
+import { agentLink, dim, el, folded, pill } from "../dom.js";
 import { count, shortId, when, words } from "../format.js";
 import { describeAll, isResourceList } from "../resources.js";
 
@@ -25,11 +25,6 @@ export function inWords(value) {
   if (value === null || typeof value !== "object") return String(value ?? "none");
   const pair = ([key, each]) => `${words(key)} ${each?.constructor === Object ? `(${inWords(each)})` : inWords(each)}`;
   return Object.entries(value).map(pair).join(", ") || "none";
-}
-
-export function folded(key, summary, build) {
-  const ontoggle = ({ target }) => target.children.length === 1 && target.append(build());
-  return el("details", { "data-key": key, ontoggle }, el("summary", summary));
 }
 
 export const asJson = (value) => el("pre", { tabindex: 0 }, JSON.stringify(value, null, 2));

@@ -1,9 +1,9 @@
 // Findings: those open at the picked moment, and those that had cleared by then.
 
 import { href } from "../address.js";
-import { agentLink, card, choices, dim, el, empty, entryLink, link, pill, table } from "../dom.js";
+import { agentLink, card, choices, dim, el, empty, entryLink, folded, link, pill, table } from "../dom.js";
 import { count, duration, seconds, words } from "../format.js";
-import { asJson, folded } from "./entries.js";
+import { asJson } from "./entries.js";
 
 const PAGE_FINDINGS = 500;
 

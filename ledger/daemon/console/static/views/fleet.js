@@ -69,12 +69,12 @@ function matching(agents, search) {
 
 function agentsTile(agents) {
   const away = agents.filter((agent) => agent.status !== "active").length;
-  const sum = (field) => agents.reduce((total, agent) => total + agent[field], 0);
+  const allocations = agents.reduce((total, agent) => total + agent.allocations, 0);
   return el(
     "div.tile.card",
     el("span.label", "agents"),
     el("span.figure", count(agents.length), away > 0 && pill(`${count(away)} not active`, "bad")),
-    dim(`${plural(sum("allocations"), "allocation")}, ${plural(sum("volumes"), "volume")}`),
+    dim(plural(allocations, "allocation")),
   );
 }
 

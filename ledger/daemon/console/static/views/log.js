@@ -7,9 +7,9 @@ import { entryList } from "./entries.js";
 const PAGE_ENTRIES = 50;
 const FILTERS = ["agent", "role", "principal", "framework", "allocation", "volume", "type"];
 const KINDS = [
-  ["Changes and refusals", { refused: null, marks: null }],
+  ["Entries", { refused: null, marks: null }],
   ["Refusals", { refused: true, marks: null }],
-  ["With followers' marks", { refused: null, marks: true }],
+  ["With marks", { refused: null, marks: true }],
 ];
 
 export async function logView(context) {

@@ -7,6 +7,8 @@ import { byUsualOrder, familyOf, inFamilyUnit, isSize } from "../resources.js";
 const GROUPINGS = ["role", "framework", "agent"];
 const GIB = 2 ** 30;
 
+const capital = (word) => word[0].toUpperCase() + word.slice(1);
+
 export async function usageView({ place, moment, get }) {
   const by = place.by ?? GROUPINGS[0];
   const startsLater = Date.parse(place.start) > Date.parse(moment.instant);
@@ -51,11 +53,11 @@ function usageTable(by, family, rows) {
   const name = ({ group }) => (group === null ? dim(`no ${by}`) : by === "agent" ? agentLink(group) : link({ view: "log", [by]: group }, group));
   const bar = (row, part) => el("i", { class: part, style: { width: `${(100 * row[part]) / most}%` } });
   const hours = (value) => (value ? count(value < 100 ? value : Math.round(value)) : null);
-  const heading = (part) => [el("i.key", { class: part }), ` ${part} ${unit}`];
+  const heading = (part) => [el("i.key", { class: part }), ` ${capital(part)} ${unit}`];
   const columns = [
-    { title: by, cell: name, kind: "name" },
+    { title: capital(by), cell: name, kind: "name" },
     { title: heading("allocated"), cell: (row) => hours(row.allocated), kind: "number" },
-    { title: "share", cell: (row) => dim(percent(row.allocated, sum)), kind: "number" },
+    { title: "Share", cell: (row) => dim(percent(row.allocated, sum)), kind: "number" },
     { title: heading("reserved"), cell: (row) => hours(row.reserved), kind: "number" },
     { title: "", cell: (row) => el("span.hours", bar(row, "allocated"), bar(row, "reserved")), kind: "half" },
   ];

@@ -1,0 +1,1 @@
+"""A synthetic week of a small cluster, written through the real rules."""

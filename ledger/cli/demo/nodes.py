@@ -1,0 +1,115 @@
+"""The demo's Kubernetes side, as observations: ten nodes, their pods, and what YuniKorn says of them."""
+
+import json
+from collections.abc import Iterable, Iterator
+from datetime import datetime
+from random import Random
+from threading import Event
+from uuid import NAMESPACE_OID, uuid5
+
+from ledger.cli.demo.workloads import Move, Scheduler, Size, Task, Workload
+from ledger.rules.drift import SavedView
+from ledger.rules.nodes import SOURCE, Change, Changes, Listing, Machine, Scope, SeenNode, SeenPod
+from ledger.rules.observing import Watch
+from ledger.sources.follower import Feed
+from ledger.sources.kubernetes.facts import KINDS
+from ledger.sources.yunikorn.replies import read_view
+from projections.model.attributes import Attribute, Attributes
+from projections.model.kinds import Kind
+from projections.model.numbers import SCALE
+from projections.model.resources import Resource, Resources
+
+DRIVER = "pd.csi.storage.gke.io"
+NAMES = tuple(f"node-{number:02}" for number in range(1, 11))
+CROWDED_NODE = "node-04"
+LIVE_INTERVAL_S = 5.0
+
+_NODE = Size(16, 64)
+_MAX_PODS = 110
+_WORKLOADS = (
+    Workload("checkout", "shop", Size(1, 2), 14, 48, 15, 0.01),
+    Workload("report", "batch", Size(2, 10), 30, 34, 3, 0.08),
+)
+_BROKER = Workload("broker", "queues", Size(0, 1), 0, 0, 0)
+_EVERYTHING = Scope(frozenset(KINDS))
+
+
+def _uid(name: str) -> str:
+    return str(uuid5(NAMESPACE_OID, name))
+
+
+def _amounts(size: Size, pods: int) -> dict[str, int]:
+    return {"cpu": size.cores, "memory": size.memory_gib * 2**30, "pods": pods}
+
+
+def _resources(size: Size, pods: int) -> Resources:
+    return Resources(Resource(Kind(name), amount * SCALE) for name, amount in _amounts(size, pods).items())
+
+
+class Nodes:
+    """Once the week is written it is the daemon's follower, so that the console has something live to show."""
+
+    source = SOURCE
+
+    def __init__(self, random: Random) -> None:
+        self._random = random
+        self._scheduler = Scheduler(_WORKLOADS, random)
+        self._scheduler.machines.update(dict.fromkeys(NAMES, _NODE))
+        # Those that YuniKorn knows of, and so places pods on.
+        self.scheduled = NAMES
+
+    def _pods(self, name: str) -> list[Task]:
+        return [task for task in self._scheduler.tasks if task.machine == name]
+
+    def _seen(self, name: str, ended: dict[str, str]) -> SeenNode:
+        zone = Attribute("zone", f"europe-west4-{'abc'[NAMES.index(name) % 3]}")
+        machine = Machine(_uid(name), _resources(_NODE, _MAX_PODS), Attributes([zone]))
+        tasks = self._pods(name)
+        pods = [
+            SeenPod(_uid(task.name), task.workload.role, task.name, None, 1, _resources(task.workload.size, 1))
+            for task in tasks
+        ]
+        slots = {_uid(task.name): ((DRIVER, f"disk-{task.name}"),) for task in tasks if task.workload is _BROKER}
+        return SeenNode(name, machine, tuple(pods), ended, dict(slots))
+
+    def _changes(self, moves: Iterable[Move]) -> Iterator[Changes]:
+        for task, starts in moves:
+            seen = self._seen(task.machine, {} if starts else {_uid(task.name): "succeeded"})
+            yield Changes((Change(seen, None),), _EVERYTHING, {})
+
+    def listing(self) -> Listing:
+        return Listing(tuple(self._seen(name, {}) for name in NAMES), _EVERYTHING, {})
+
+    def turn(self, time: datetime) -> Iterator[Changes]:
+        return self._changes(self._scheduler.turn(time, self.scheduled))
+
+    def start_brokers(self, count: int) -> Iterator[Changes]:
+        """Each has a disk of its own. The node is emptied for them first."""
+        yield from self._changes(map(self._scheduler.stop, self._pods(CROWDED_NODE)))
+        for _ in range(count):
+            yield from self._changes(self._scheduler.start(_BROKER, [CROWDED_NODE]))
+
+    def yunikorn_reply(self) -> SavedView:
+        def resources(size: Size, pods: int) -> dict[str, int]:
+            amounts = _amounts(size, pods)
+            return {"vcore": amounts.pop("cpu") * 1000, **amounts}
+
+        def node(name: str) -> dict[str, object]:
+            tasks = self._pods(name)
+            used = Size(*map(sum, zip(Size(0, 0), *(task.workload.size for task in tasks), strict=True)))
+            pods = [{"allocationKey": _uid(task.name), "resource": resources(task.workload.size, 1)} for task in tasks]
+            amounts = {"capacity": resources(_NODE, _MAX_PODS), "allocated": resources(used, len(tasks))}
+            return {"nodeID": name, **amounts, "allocations": pods}
+
+        return SavedView(read_view([json.dumps([node(name) for name in self.scheduled])]))
+
+    def run(self, feed: Feed, stop: Event) -> None:
+        feed.send(self.listing())
+        feed.send(Watch(SOURCE, listed=True))
+        scheduler = self._scheduler
+        while not stop.wait(LIVE_INTERVAL_S):
+            ending = self._random.choice([task for task in scheduler.tasks if task.workload is not _BROKER])
+            for changes in self._changes([scheduler.stop(ending)]):
+                feed.send(changes)
+            for changes in self._changes(scheduler.start(ending.workload)):
+                feed.send(changes)
