@@ -5,20 +5,10 @@ import socket
 import subprocess
 import sys
 
-import click
 import pytest
 
-from ledger.cli.main import cli as resledger
+from tests.support.commands import every_command
 from tests.support.processes import environment
-
-
-def every_command(group=resledger, path=()):
-    for name in group.list_commands(click.Context(group)):
-        command = group.get_command(click.Context(group), name)
-        if isinstance(command, click.Group):
-            yield from every_command(command, (*path, name))
-        else:
-            yield " ".join((*path, name))
 
 
 @pytest.mark.parametrize("name", list(every_command()))
