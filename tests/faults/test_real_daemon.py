@@ -1,5 +1,6 @@
 """Faults met by the daemon as a process, on a real SQLite file: SIGKILL, a full disk, and a sync that fails."""
 
+import json
 import re
 import resource
 import shlex
@@ -99,6 +100,29 @@ def test_a_daemon_that_ends_on_a_full_disk_loses_nothing(start_daemon, store, cl
     storm.check(daemon)
     storm.retry(daemon, requests)
     check_verified(cli, storm.position)
+
+
+@linux_only
+@pytest.mark.parametrize("room_bytes", [0, 4_096])
+def test_with_no_daemon_a_full_disk_still_lets_commands_read(cli, store, room_bytes):
+    cli("agent", "register", "a1", "--resources", "cpus:1")
+
+    def without_room(*arguments):
+        return subprocess.run(
+            [processes.RESLEDGER, *arguments, "--store", store],
+            capture_output=True,
+            text=True,
+            env=processes.environment(),
+            preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (room_bytes, room_bytes)),
+            check=False,
+        )
+
+    assert json.loads(without_room("state", "--json").stdout)["position"] == 1
+    refused = without_room("agent", "remove", "a1")
+    assert refused.returncode == 3
+    assert "disk is full" in refused.stderr
+    cli("agent", "remove", "a1")
+    check_verified(cli, 2)
 
 
 @pytest.fixture

@@ -15,6 +15,7 @@ from ledger.rules.commands import decide, parse
 from ledger.rules.draft import Refusal
 from ledger.rules.flags import read_flags
 from ledger.store import codec, log, snapshots
+from ledger.store.verify import read_strictly
 from projections.fold import apply_entry
 from projections.model import exact_json
 from projections.model.attributes import read_attributes
@@ -75,8 +76,8 @@ def undone(state):
 
 
 def check_storable(entry):
-    """What is accepted can be stored, read back as it was, and shown."""
-    assert codec.decode_entry(codec.encode(entry)) == entry
+    """What is accepted can be stored, read back as it was by `verify`, and shown."""
+    assert read_strictly(1, bytes(log.HASH_BYTES) + codec.encode(entry)) == entry
     exact_json.encode(entry.events)
 
 
@@ -105,7 +106,7 @@ def request(data):
 def stored_entry(data):
     """A file given to `restore` can hold any bytes under a good hash."""
     with suppress(LedgerError, BrokenInvariant), undone(sample().state) as state:
-        entry = log.decode(1, bytes(log.HASH_BYTES) + data)
+        entry = read_strictly(1, bytes(log.HASH_BYTES) + data)
         exact_json.encode(entry.events)
         apply_entry(state, entry)
         check_showable(state, entry)
