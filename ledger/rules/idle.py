@@ -76,10 +76,16 @@ def review_reservations(
 def review_after_requests(draft: Draft) -> None:
     """Keeps the findings right on each imported agent that the entry's requests bear on."""
     state = draft.state
-    names = {name for event in draft.events if (name := events.agent_of(event))}
-    if any(isinstance(event, events.FrameworkRegistered | events.FrameworkRemoved) for event in draft.events):
-        names.update(name for name, agent in state.agents.items() if agent.made)
-    due = [name for name in names if name not in state.agents or state.agents[name].source == MESOS]
+    due: set[str] = set()
+    frameworks_changed = False
+    for event in draft.events:
+        name = events.agent_of(event)
+        if name is None:
+            frameworks_changed |= isinstance(event, events.FrameworkRegistered | events.FrameworkRemoved)
+        elif name not in state.agents or state.agents[name].source == MESOS:
+            due.add(name)
+    if frameworks_changed:
+        due.update(name for name, agent in state.agents.items() if agent.source == MESOS)
     if due:
         uses = uses_ended(draft)
         removed = any(isinstance(event, events.FrameworkRemoved) for event in draft.events)

@@ -13,10 +13,10 @@ from msgspec.structs import replace
 from ledger.api.codes import Code
 from ledger.rules.draft import Refusal, listed, violation
 from ledger.rules.policy import as_mesos, losses, policy_violations, respelt_root
-from projections.checkpoint import Misfit, misfits, recovered_total
+from projections.checkpoint import Misfit, flaws, misfits, recovered_total
 from projections.model.events import AgentInfo, Policy, Verdict, Violation
 from projections.model.kinds import Kind
-from projections.model.resources import Resources
+from projections.model.resources import Resource, Resources
 from projections.state import Agent
 from projections.views import VolumeView, view_volume
 
@@ -51,12 +51,15 @@ class Judgement(Struct, frozen=True):
         )
 
 
-def judge(agent: Agent, restart: Restart) -> Judgement:
+def judge(agent: Agent, restart: Restart, stored: Sequence[Resource] | None = None) -> Judgement:
+    """`stored` is the agent's own checkpoint, entry by entry, where that has been read."""
     if agent.first_info.summarised or agent.info.summarised:
         return _judge_summary(agent, restart)
     info, checkpointed = restart.info, agent.checkpointed
-    unfit = misfits(info.resources, checkpointed) or misfits(as_mesos(info).resources, checkpointed)
-    fatal = [*restart.unreadable, *(_checkpoint_conflict(misfit, info.resources) for misfit in unfit)]
+    entries = list(checkpointed) if stored is None else stored
+    unfit = misfits(info.resources, entries) or misfits(as_mesos(info).resources, entries)
+    fatal = [*restart.unreadable, *(_unsound(*flaw) for flaw in flaws(entries))]
+    fatal += [_checkpoint_conflict(misfit, info.resources) for misfit in unfit]
     changes = [] if restart.latest_removed else policy_violations(restart.policy, agent.first_info, info)
     verdict: Verdict = "new_id" if changes or restart.latest_removed else "same_id"
     if fatal or (changes and not restart.rebooted):
@@ -94,6 +97,18 @@ def _judge_summary(agent: Agent, restart: Restart) -> Judgement:
 def _by_name(info: AgentInfo) -> AgentInfo:
     info = as_mesos(info)
     return replace(info, resources=info.resources.as_kinds(lambda kind: Kind(kind.name, kind.type)), mesos_reading=None)
+
+
+def _unsound(entry: Resource, flaw: str) -> Violation:
+    return violation(
+        Code.CHECKPOINT_CONFLICT,
+        entry.kind,
+        wanted="a sound checkpoint",
+        found=entry,
+        message=f"The agent has checkpointed {entry}, which {flaw}.",
+        fix="No flag mends this. Destroy the entry while the agent runs, or restore the checkpoint.",
+        quirk="checkpoint-trusted" if entry.kind.checkpointed else None,
+    )
 
 
 def _checkpoint_conflict(misfit: Misfit, configured: Resources) -> Violation:

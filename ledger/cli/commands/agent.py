@@ -5,9 +5,14 @@ from typing import Any
 import click
 
 from ledger.api.requests import RecoverAgent, RegisterAgent, RemoveAgent
-from ledger.cli.agent_flags import agent_flag_options, flag_fields, restart_options
+from ledger.cli.agent_flags import agent_flag_options, gather, restart_options
 from ledger.cli.options import agent_argument, agent_request_options, request_options
 from ledger.cli.requesting import finish, send, submit
+from ledger.rules.draft import Refusal, listed
+from ledger.rules.flags import read_flags
+from ledger.sources.mesos.detection import HostFacts, complete, omitted
+from projections.model.errors import Malformed, naming
+from projections.model.resource_text import ResourceList
 
 
 @click.group("agent")
@@ -15,10 +20,26 @@ def command() -> None:
     """Register, recover or remove an agent."""
 
 
-def _fields(flags: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:
-    if flags["resources"] is None:
+def _record(kind: type[RegisterAgent | RecoverAgent], given: dict[str, Any], done: str, **fields: Any) -> None:
+    flags = gather(given)
+    detecting = flags.exact or flags.facts != HostFacts()
+    if "resources" not in flags.fields and not (detecting or flags.gathered):
         raise click.UsageError("Missing option '--resources'. It is taken as complete, and may be empty.")
-    return flag_fields(flags)
+    resources: ResourceList = flags.resources
+    if detecting:
+        with naming("--resources"):
+            resources, unknown = complete(flags.resources, flags.default_role, flags.detected)
+        if names := [each.name for each in unknown]:
+            stated = listed([f"--host-{name}" for name in names])
+            raise Malformed(f"the flags omit {listed(names)}, which the agent detects on its host: give {stated}")
+    elif flags.gathered and (names := list(omitted(flags.resources, flags.detected))):
+        flags.warnings.append(f"Recorded without {listed(names)}, which Mesos would detect: see --probe and --host-*.")
+    if flags.exact:
+        flags.problems += read_flags(resources, flags.fields.get("attributes", ""), flags.default_role).unreadable
+    if flags.problems:
+        finish(Refusal(*flags.problems, verdict="refused").reply(), done, flags.warnings)
+    fields |= {**flags.fields, "resources": resources}
+    finish(submit(kind(**fields)), done, flags.warnings)
 
 
 @command.command()
@@ -26,15 +47,15 @@ def _fields(flags: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:
 @agent_flag_options
 @request_options
 def register(agent: str, **flags: Any) -> None:
-    """Add an agent. Its resources are taken as complete: nothing is auto-detected.
+    """Add an agent. Nothing is auto-detected, unless --probe or a --host-* fact is given.
 
     \b
     Examples:
       resledger agent register a1 --resources 'cpus:8;mem:16384;ports:[31000-32000]' --attributes rack:r1
       resledger agent register a2 --resources file://resources.json
+      resledger agent register a3 --flags-dir /etc/mesos-slave --probe
     """
-    fields, warnings = _fields(flags)
-    finish(submit(RegisterAgent(agent=agent, **fields)), f"Registered agent {agent}", warnings)
+    _record(RegisterAgent, flags, f"Registered agent {agent}", agent=agent)
 
 
 @command.command()
@@ -43,7 +64,7 @@ def register(agent: str, **flags: Any) -> None:
 @restart_options
 @click.option("--new-agent", metavar="ID", help="The id to continue under, if the verdict is new_id.")
 @agent_request_options
-def recover(agent: str, **flags: Any) -> None:
+def recover(agent: str, new_agent: str | None, **flags: Any) -> None:
     """Record a restart with new flags, if Mesos would allow it. `check` only asks.
 
     \b
@@ -51,8 +72,7 @@ def recover(agent: str, **flags: Any) -> None:
       resledger agent recover a1 --resources 'cpus:16;mem:16384' --reconfiguration_policy additive
       resledger agent recover a1 --resources 'cpus:4;mem:16384' --rebooted --new-agent a1b
     """
-    fields, warnings = _fields(flags)
-    finish(submit(RecoverAgent(agent=agent, **fields)), f"Recovered agent {agent}", warnings)
+    _record(RecoverAgent, flags, f"Recovered agent {agent}", agent=agent, new_agent=new_agent)
 
 
 @command.command()

@@ -1,5 +1,7 @@
 """What a Mesos agent adds to its `--resources` flag by looking at its host."""
 
+from collections.abc import Mapping
+
 import msgspec
 from msgspec.structs import replace
 
@@ -9,23 +11,56 @@ from ledger.rules.draft import listed, violation
 from projections.model.kinds import Kind
 from projections.model.resource_json import static_stack, write_resource
 from projections.model.resource_text import ResourceList, is_json, read_entries
-from projections.model.resources import Resources
+from projections.model.resources import NOTHING, Resources
 from projections.model.shapes import ResourceJson
 
-DEFAULT_PORTS = "ports:[31000-32000]"
-_PROBED = ("cpus", "disk", "mem")
+DEFAULT_PORTS = "[31000-32000]"
+MIB = 2**20
+_GIB = 2**30
 
 
-def complete(flag: str, default_role: str, recorded: Resources) -> tuple[ResourceList, list[Kind]]:
-    """The flag with what would be detected for each name that it omits and the record has.
+class HostFacts(msgspec.Struct, frozen=True):
+    """The machine as it is, before Mesos holds any of it back. None is not known."""
+
+    cpus: int | None = None
+    mem_bytes: int | None = None
+    disk_bytes: int | None = None
+    gpus: int | None = None
+
+    def detected(self, *, gpu_isolator: bool) -> dict[str, object]:
+        """What the agent would offer of each name that its flag omits."""
+        found: dict[str, object] = {
+            "cpus": self.cpus,
+            "disk": _offered_mib(self.disk_bytes, 5 * _GIB),
+            "mem": _offered_mib(self.mem_bytes, _GIB),
+            "ports": DEFAULT_PORTS,
+        }
+        return found | {"gpus": self.gpus} if gpu_isolator or self.gpus is not None else found
+
+
+def _offered_mib(size_bytes: int | None, held_back_bytes: int) -> int | None:
+    if size_bytes is None:
+        return None
+    return (size_bytes - held_back_bytes if size_bytes >= 2 * held_back_bytes else size_bytes // 2) // MIB
+
+
+def omitted(flag: str, detected: Mapping[str, object]) -> dict[str, object]:
+    """A name is detected only if no entry has it, in any role, even with the value 0."""
+    named = {entry.kind.name for entry in read_entries(flag)}
+    return {name: amount for name, amount in detected.items() if name not in named}
+
+
+def complete(
+    flag: str, default_role: str, detected: Mapping[str, object], recorded: Resources = NOTHING
+) -> tuple[ResourceList, list[Kind]]:
+    """The flag with what is detected for each name that it omits.
 
     Also returns the kinds that only the host could tell, for which the record's own amount stands in.
     """
-    omitted = recorded.totals().keys() - {entry.kind.name for entry in read_entries(flag, default_role)}
-    unknown = [Kind(name, reservations=static_stack(default_role)) for name in _PROBED if name in omitted]
+    missing = omitted(flag, detected)
+    unknown = [Kind(name, reservations=static_stack(default_role)) for name in missing if missing[name] is None]
     added = [f"{kind.name}:{entry.amount_text}" for kind in unknown for entry in recorded.of_kind(kind)]
-    if "ports" in omitted:
-        added.append(DEFAULT_PORTS)
+    added += [f"{name}:{amount}" for name, amount in missing.items() if amount is not None]
     if not added:
         return flag, unknown
     if not is_json(flag):
@@ -36,7 +71,7 @@ def complete(flag: str, default_role: str, recorded: Resources) -> tuple[Resourc
 
 def without_guesses(reply: Reply, unknown: list[Kind], *, new_id_allowed: bool) -> Reply:
     """Keeps only what does not rest on a stand-in. Unless that is a refusal, the verdict is `unknown`."""
-    if not unknown or reply.verdict is None:
+    if not unknown or reply.verdict in (None, "unknown"):
         return reply
     guessed = set(map(str, unknown))
     certain = [each for each in reply.violations if each.resource not in guessed and each.code != Code.NEW_ID_REQUIRED]
@@ -50,7 +85,9 @@ def without_guesses(reply: Reply, unknown: list[Kind], *, new_id_allowed: bool) 
         wanted="an amount",
         found="none",
         message=f"The flags omit {names}, which the agent would detect on its host.",
-        fix=f"Name {names} in --resources.",
+        fix=f"Name {names} in --resources, use --probe on its host, or state "
+        + listed([f"--host-{kind.name}" for kind in unknown])
+        + ".",
     )
     return Reply(
         ok=False,

@@ -72,8 +72,11 @@ def _split(data: bytes, remarks: Remarks) -> Iterator[tuple[str, bytes]]:
                 raise
             remarks.add(f"The stream ends early: {error}.")
     elif _is_json(data.partition(b"\n")[0]):
-        lines = enumerate(data.split(b"\n"), 1)
-        yield from ((f"line {number}: ", line) for number, line in lines if line.strip())
+        lines = data.split(b"\n")
+        if lines[-1].startswith(b"{") and not _is_json(lines[-1]):
+            remarks.add(f"The stream ends early: line {len(lines)} is cut short.")
+            lines.pop()
+        yield from ((f"line {number}: ", line) for number, line in enumerate(lines, 1) if line.strip())
     else:
         yield "", data
 

@@ -1,0 +1,40 @@
+"""What this machine would tell a Mesos agent that started on it."""
+
+import os
+import re
+from pathlib import Path
+
+from projections.model.errors import Malformed
+
+_BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
+_MOUNTS = Path("/proc/self/mounts")
+
+
+def online_cpus() -> int:
+    return os.sysconf("SC_NPROCESSORS_ONLN")
+
+
+def memory_bytes() -> int:
+    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+
+
+def filesystem_bytes(work_dir: Path) -> int:
+    """Its size, not what is free. The agent makes a missing work directory, so the nearest parent tells."""
+    try:
+        size = os.statvfs(next(path for path in (work_dir, *work_dir.absolute().parents) if path.exists()))
+    except OSError as error:
+        raise Malformed(f"cannot measure the filesystem of {work_dir}: {error.strerror}") from None
+    return size.f_blocks * size.f_frsize
+
+
+def boot_id() -> str | None:
+    return _BOOT_ID.read_text().strip() if _BOOT_ID.exists() else None
+
+
+def is_mounted(root: str) -> bool:
+    """By the mount table where there is one, since a bind mount looks like any directory."""
+    real = os.path.realpath(root)
+    if not _MOUNTS.exists():
+        return os.path.ismount(real)
+    escaped = re.sub(r"[ \t\n\\]", lambda match: f"\\{ord(match[0]):03o}", real)
+    return any(line.split(b" ")[1] == os.fsencode(escaped) for line in _MOUNTS.read_bytes().splitlines())
