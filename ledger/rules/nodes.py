@@ -274,10 +274,12 @@ class _Recording:
     def _holdings(self, draft: Draft) -> Iterator[Callable[[], None]]:
         seen, state = self._seen, draft.state
         absent = _absent_pods(state.agents.get(seen.name), seen, self._scope)
+        # One word on each pod, so that the comparison comes to an end whatever it is given.
+        pods = {pod.uid: pod for pod in seen.pods}
         for uid, cause in sorted((dict.fromkeys(absent, "absent") | seen.ended).items()):
-            if (held := state.allocations.get(uid)) and held.agent == seen.name:
+            if uid not in pods and (held := state.allocations.get(uid)) and held.agent == seen.name:
                 yield partial(end_allocation, draft, held, cause)
-        for pod in seen.pods:
+        for pod in pods.values():
             yield partial(self._see_pod, draft, pod)
         for event in self._slot_changes(state.agents.get(seen.name)):
             yield partial(draft.emit, event)

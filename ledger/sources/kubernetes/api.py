@@ -68,10 +68,12 @@ class _Versioned(Struct):
 
 def load_config(kubeconfig: str | None) -> SingleConfig:
     """With no file: the pod's own service account, else $KUBECONFIG, else ~/.kube/config."""
-    in_cluster = "KUBERNETES_SERVICE_HOST" in os.environ and Path(SERVICE_ACCOUNT, "token").exists()
+    in_cluster = (
+        not kubeconfig and os.environ.get("KUBERNETES_SERVICE_HOST") and Path(SERVICE_ACCOUNT, "token").exists()
+    )
     path = kubeconfig or os.environ.get("KUBECONFIG", "").split(os.pathsep)[0] or DEFAULT_KUBECONFIG
     try:
-        loaded = KubeConfig.from_service_account() if in_cluster and not kubeconfig else KubeConfig.from_file(path)
+        loaded = KubeConfig.from_service_account(SERVICE_ACCOUNT) if in_cluster else KubeConfig.from_file(path)
         config = loaded.get()
     except ConfigError as error:
         raise Malformed(f"cannot use the kubeconfig {path}: {error}") from None
@@ -80,7 +82,11 @@ def load_config(kubeconfig: str | None) -> SingleConfig:
         raise Malformed(f"{path} is not a kubeconfig that can be read ({type(error).__name__})") from None
     if config is None:
         raise Malformed(f"the kubeconfig {path} has no current context")
-    return config._replace(user=config.user or User())
+    user = config.user or User()
+    if user.exec and user.exec.apiVersion == "client.authentication.k8s.io/v1":
+        # lightkube knows only the beta's name for the same exchange.
+        user.exec.apiVersion += "beta1"
+    return config._replace(user=user)
 
 
 class Api:

@@ -19,11 +19,13 @@ from ledger.sources.kubernetes.facts import KINDS, FinishedPod, Sighting
 from ledger.sources.kubernetes.mirror import Mirror, Name
 
 AUDIT_INTERVAL_S = 1_800.0
+AUDIT_SETTLE_S = 30.0
 MAX_QUEUED_EVENTS = 100_000
 MAX_BATCH_EVENTS = 200
 MIN_WATCH_S = 1.0
 
 _PROBES_PER_TIMEOUT = 5
+_STALLED_TIMEOUTS = 3
 
 log = structlog.get_logger()
 
@@ -74,6 +76,8 @@ class Sight:
             except queue.Empty:
                 if self._failures and not taken:
                     raise self._failures[0] from None
+                if not taken:
+                    self._require_recent_probe()
                 break
             if (touched := self._touched) is not None:
                 touched.add((sighting.kind, sighting.key or ""))
@@ -126,8 +130,14 @@ class Sight:
                 continue
         return None
 
+    def _require_recent_probe(self) -> None:
+        """A credential plugin can hang, and this process can itself be frozen. Neither times out."""
+        if (now() - self.vouched_at).total_seconds() > _STALLED_TIMEOUTS * self._timeout_s and not self._over.is_set():
+            raise Lost("the follower was held up")
+
     def _probe(self) -> None:
         while not self._over.wait(self._timeout_s / _PROBES_PER_TIMEOUT):
+            self._require_recent_probe()
             asked_at = now()
             try:
                 self._api.probe()
@@ -149,7 +159,7 @@ class Sight:
                 self._touched = None
                 continue
             # Whatever changed during the listing has its event on the way.
-            self._over.wait(self._timeout_s)
+            self._over.wait(AUDIT_SETTLE_S)
             touched, self._touched = self._touched, None
             for (kind, key), fact in differing.items():
                 if (kind, key) not in touched and self.mirror.facts[kind].get(key) != fact:
