@@ -1,0 +1,10 @@
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources:
+  - access.yaml
+  - sidecar.yaml
+images:
+  # Name the image that you built from the Dockerfile and pushed.
+  - name: resledger
+    newName: resledger
+    newTag: 0.1.0
