@@ -4,9 +4,10 @@ import json
 from collections import Counter
 from contextlib import closing
 from copy import deepcopy
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from fractions import Fraction
+from itertools import pairwise
 from random import Random
 
 import pytest
@@ -15,11 +16,13 @@ from ledger.api.audits import GetDiff, GetFit, GetUsage, GetWhy
 from ledger.api.queries import GetFindingHistory, GetRole, GetRoles
 from ledger.store import snapshots
 from ledger.store.replay import state_at
+from ledger.store.verify import verify
 from projections.fold import apply_entry
 from projections.state import State
 from projections.views import view_agent
 from tests.audit.histories import ROLES
-from tests.support.ledgers import InProcess, plain
+from tests.support.ledgers import Clock, InProcess, plain
+from tests.support.processes import DATA
 
 
 def units(resources):
@@ -118,6 +121,23 @@ def test_a_diff_applied_to_its_first_state_gives_its_second(history):
         for second in {max(0, first - 1), random.randrange(len(states))}:
             diff = history.ask(GetDiff(since=str(first), until=str(second)))
             assert patched(states[first], diff) == states[second], (first, second)
+
+
+@pytest.mark.parametrize("source", ["kubernetes", "mesos"])
+def test_imported_history_verifies_and_diffs_like_any_other(store, cli, request, source):
+    if source == "mesos":
+        files = sorted((request.getfixturevalue("public_data") / "mesos").glob("subscribe-1.5-*"))
+    else:
+        files = [DATA / "kubernetes" / "resources.json", DATA / "kubernetes" / "volumes.json"]
+    for file in files:
+        cli("import", source, file, "--complete")
+    with closing(InProcess(store, Clock(datetime.now(UTC)))) as ledger:
+        head = ledger.log.head()
+        assert head > 10
+        assert verify(ledger.log.database).ok
+        states = {position: comparable(ledger, position) for position in (*range(0, head, 10), head)}
+        for first, second in pairwise(states):
+            assert patched(states[first], ledger.ask(GetDiff(since=str(first), until=str(second)))) == states[second]
 
 
 def rates(state, by):

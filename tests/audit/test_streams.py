@@ -11,7 +11,11 @@ from urllib.parse import urlsplit
 
 import pytest
 
+from ledger.api.audits import GetDiff, GetExportPart, GetUsage, GetVerify
+from ledger.api.queries import GetEvents, GetState
 from ledger.daemon.stream import MAX_STREAMS
+from ledger.queries.catalog import is_quick
+from projections.state import State
 from tests.support.processes import PATIENCE_S, RESLEDGER, environment, eventually
 
 FOLLOW = "/v1/events?follow=true"
@@ -28,6 +32,21 @@ def stream(daemon, path, **headers):
 
 def positions(lines, count):
     return [json.loads(line)["position"] for line in islice(lines, count)]
+
+
+@pytest.mark.parametrize(
+    ("query", "quick"),
+    [
+        (GetEvents(after=99_950, agent="a1"), True),
+        (GetEvents(order="newest", limit=50), True),
+        (GetEvents(order="newest", limit=50, agent="a1"), False),
+        (GetEvents(limit=1, since="1h ago"), False),
+        (GetEvents(after=99_000), False),
+        *((each, False) for each in (GetVerify(), GetExportPart(), GetUsage(), GetDiff(since="1"), GetState(at="1"))),
+    ],
+)
+def test_whatever_may_read_much_of_the_log_is_left_to_another_process(query, quick):
+    assert is_quick(query, State(position=100_000)) == quick
 
 
 def test_a_stream_that_is_dropped_and_resumed_misses_and_repeats_nothing(daemon):

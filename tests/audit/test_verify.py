@@ -122,8 +122,7 @@ def test_a_ruined_page_of_the_file_is_damage_at_the_first_entry_that_it_held(sto
     lost = min(number for number in range(1, 200) if b"agent-%d." % number in data[start : start + 4096])
     data[start : start + 4096] = b"\xff" * 4096
     store.write_bytes(data)
-    # SQLite looks one row ahead as it reads.
-    assert cli("verify", "--json", status=1).json["first_bad_position"] in (lost - 1, lost)
+    assert cli("verify", "--json", status=1).json["first_bad_position"] == lost
 
 
 def test_a_cut_tail_shows_only_against_a_kept_head(store, written, sql):

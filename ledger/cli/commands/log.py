@@ -15,6 +15,7 @@ from ledger.api.replies import LedgerError
 from ledger.cli.entries import print_entry
 from ledger.cli.options import agent_option, ledger_options, wants_json
 from ledger.cli.output import print_json, say, warn, write
+from ledger.cli.progress import progress_bar
 from ledger.cli.requesting import ask
 from projections.model import exact_json
 
@@ -111,11 +112,14 @@ def _following_page(query: GetEvents, page: EventsReply) -> GetEvents:
 
 
 def _entries(query: GetEvents) -> Iterator[EntryView]:
-    page = ask(query)
+    with progress_bar("Searching"):
+        page = ask(query)
     query = replace(query, before=page.head + 1 if query.before is None else query.before)
     yield from page.entries
     while page.more:
-        page = ask(query := _following_page(query, page))
+        with progress_bar("Searching") as progress:
+            progress(page.head - page.next if query.order == "newest" else page.next, page.head)
+            page = ask(query := _following_page(query, page))
         yield from page.entries
 
 
