@@ -58,6 +58,21 @@ class Database(Protocol):
     def close(self) -> None: ...
 
 
+class ReadOnly:
+    """A `Database`'s writing methods, for one that is open for reading."""
+
+    name: str
+
+    def append(self, rows: Sequence[Row]) -> None:
+        raise unavailable(f"{self.name} is open for reading only.")
+
+    def load(self, rows: Iterable[Row]) -> None:
+        raise unavailable(f"{self.name} is open for reading only.")
+
+    def save_snapshot(self, position: int, parts: Sequence[bytes]) -> None:
+        raise unavailable(f"{self.name} is open for reading only.")
+
+
 class Lock(Protocol):
     """The right to write a store, which one process has at a time, and loses when it dies."""
 

@@ -1,13 +1,11 @@
 """Reads a ledger in the schema `resledger` of a PostgreSQL database, and never changes it."""
 
-from collections.abc import Iterable, Sequence
-
-from ledger.store.database import SCHEMA_VERSION, STREAM, TOPIC, Row
+from ledger.store.database import SCHEMA_VERSION, STREAM, TOPIC, ReadOnly, Row
 from ledger.store.errors import unavailable
 from ledger.store.postgres_session import Session
 
 
-class PostgresReader:
+class PostgresReader(ReadOnly):
     def __init__(self, session: Session) -> None:
         self.name = session.name
         self.session = session
@@ -48,15 +46,6 @@ class PostgresReader:
         statement = "SELECT pg_total_relation_size('resledger.entries') + pg_total_relation_size('resledger.snapshots')"
         size: int = self.session.query(statement)[0][0]
         return size
-
-    def append(self, rows: Sequence[Row]) -> None:
-        raise unavailable(f"{self.name} is open for reading only.")
-
-    def load(self, rows: Iterable[Row]) -> None:
-        raise unavailable(f"{self.name} is open for reading only.")
-
-    def save_snapshot(self, position: int, parts: Sequence[bytes]) -> None:
-        raise unavailable(f"{self.name} is open for reading only.")
 
     def close(self) -> None:
         self.session.close()

@@ -2,14 +2,13 @@
 
 import os
 import sqlite3
-from collections.abc import Iterable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from ledger.api.codes import Code
 from ledger.api.replies import LedgerError
-from ledger.store.database import SCHEMA_VERSION, STREAM, TOPIC, Row
+from ledger.store.database import SCHEMA_VERSION, STREAM, TOPIC, ReadOnly, Row
 from ledger.store.errors import unavailable
 
 # "RLDG", where `file` and other SQLite tools look for it.
@@ -39,7 +38,7 @@ def _has_room(connection: sqlite3.Connection) -> bool:
     return True
 
 
-class SqliteReader:
+class SqliteReader(ReadOnly):
     def __init__(self, path: Path, *, writing: bool = False) -> None:
         self.name = str(path)
         try:
@@ -107,15 +106,6 @@ class SqliteReader:
     def size_bytes(self) -> int:
         size: int = self._query("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size")[0][0]
         return size
-
-    def append(self, rows: Sequence[Row]) -> None:
-        raise unavailable(f"{self.name} is open for reading only.")
-
-    def load(self, rows: Iterable[Row]) -> None:
-        raise unavailable(f"{self.name} is open for reading only.")
-
-    def save_snapshot(self, position: int, parts: Sequence[bytes]) -> None:
-        raise unavailable(f"{self.name} is open for reading only.")
 
     def close(self) -> None:
         self._connection.close()
