@@ -2,22 +2,28 @@
 
 import gzip
 import io
+import re
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from tempfile import NamedTemporaryFile
+from tempfile import NamedTemporaryFile, TemporaryDirectory
 
 import msgpack
 
 from ledger.api.replies import LedgerError
 from ledger.daemon.tokens import read_tokens
+from ledger.sources.mesos.checkpoints import read_work_dir
+from ledger.sources.mesos.environment import shell_variables, systemd_variables
 from ledger.store import codec
 from ledger.store.export import MAGIC, ExportReader
 from ledger.store.log import BEFORE_THE_FIRST, HASH_BYTES, seal
 from ledger.store.verify import Audit
+from projections.model import exact_json
 from projections.model.errors import Malformed
+from projections.model.resources import Resources
 from tests.faults.fuzzing.core import Target
 from tests.faults.fuzzing.mutating import JSON
+from tests.support.processes import DATA
 
 
 def from_a_file(read):
@@ -50,11 +56,51 @@ def export_seeds():
     return [inside, gzip.compress(inside, mtime=0)]
 
 
+def checkpoint(data):
+    """One message, framed and bare, as each of an agent's files."""
+    accepted = False
+    with TemporaryDirectory() as folder:
+        for name in (
+            "slaves/latest/slave.info",
+            "resources/resources.info",
+            "resources/resources_and_operations.state",
+        ):
+            path = Path(folder, "meta", name)
+            path.parent.mkdir(parents=True, exist_ok=True)
+            for content in (data, len(data).to_bytes(4, "little") + data):
+                path.write_bytes(content)
+                with suppress(Malformed):
+                    found = read_work_dir(Path(folder))
+                    accepted = bool(exact_json.encode((found.info, Resources(found.resources))))
+            path.unlink()
+    return accepted
+
+
+def checkpoint_seeds():
+    files = sorted((DATA / "mesos" / "checkpoints").glob("*/meta/[rs]*/**/*.*"))
+    return [data[4 : 4 + int.from_bytes(data[:4], "little")] for data in (path.read_bytes() for path in files)]
+
+
+def environment(data):
+    text, found = data.decode(errors="replace"), {}
+    with suppress(Malformed):
+        found |= systemd_variables(text)
+    with suppress(Malformed):
+        found |= shell_variables(text, re.compile(r"\w+"))
+    return found
+
+
+_ENVIRONMENTS = [
+    b'# note\r\nMESOS_RESOURCES=[{"name":"cpus"}]\nMESOS_PORT = 5051 \\\n 1\n',
+    b'export A=\'rack:r1\' # note\nB="x\\"y";\nC=$(hostname)\n',
+]
 _TOKEN = b'{"principal": "ann", "id": "t1", "created": "2024-04-09T12:00:00Z", "sha256": "%b", %b}'
 _WRITE = b'"rights": "write", "roles": ["db", "web/*"], "frameworks": ["f1"], "own_reservations": true'
 _TOKENS = [_TOKEN % (b"a" * 64, b'"rights": "admin"'), _TOKEN % (b"b" * 64, _WRITE)]
 
 TARGETS = {
+    "checkpoints": Target(checkpoint, checkpoint_seeds),
+    "environment": Target(environment, lambda: _ENVIRONMENTS),
     "exports": Target(export, export_seeds),
     "tokens": Target(from_a_file(read_tokens), lambda: [*_TOKENS, b"\r\n".join(_TOKENS)], JSON),
 }
