@@ -1,0 +1,61 @@
+"""The demo's commands and links work as printed, and each explains its incident."""
+
+import signal
+import subprocess
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.support.processes import RESLEDGER, ROOT, Cli, environment
+
+pytestmark = pytest.mark.xdist_group("console")
+
+EXPLANATIONS = {
+    "MESOS-8410": ["sorts disks anew", "volumes/f] was registered as 1830000; the new flags give 915000"],
+    "MESOS-6142": ["Framework spark does not hold the role db"],
+    "MESOS-3961": ["'pg/backup', not 'tmp/scratch'"],
+    "The attach limit": ["19 volumes", "3 over its limit (configured 100, platform 16)"],
+    "YUNIKORN-584": ["9 of the 10 nodes", "last agreed at"],
+}
+
+
+def shell(command):
+    done = subprocess.run(command, shell=True, env=environment(), capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+@pytest.mark.parametrize("name", EXPLANATIONS)
+def test_an_incident_is_explained_by_its_commands_and_by_its_link(demo, visit, name):
+    [incident] = [each for each in demo["incidents"] if each["name"] == name]
+    printed = "".join(map(shell, incident["commands"]))
+    page = visit(incident["console"])
+    for words in EXPLANATIONS[name]:
+        assert words in printed
+        expect(page.locator("main")).to_contain_text(words)
+
+
+def test_the_week_verifies_and_only_the_attach_limit_is_still_wrong(demo):
+    cli = Cli(demo["store"])
+    assert cli("verify", "--json").json["ok"]
+    codes = [finding["code"] for finding in cli("findings", "--json").json["findings"]]
+    assert codes == ["limit_above_platform", "attach_limit_exceeded"]
+
+
+def test_it_says_that_it_is_synthetic_and_prints_commands_that_run_from_the_same_folder():
+    command = [RESLEDGER, "demo", "--listen", "127.0.0.1:0"]
+    with subprocess.Popen(command, cwd=ROOT, env=environment(), stdout=subprocess.PIPE, text=True) as process:
+        try:
+            lines = []
+            while not lines or not lines[-1].startswith("Ctrl-C"):
+                lines.append(next(process.stdout))
+            assert "This data is synthetic" in "".join(lines[:3])
+            [check] = [line for line in lines if " check db-01 " in line]
+            assert shell(f"cd '{ROOT}' && {check}").startswith("same_id")
+        finally:
+            process.send_signal(signal.SIGTERM)
+    assert process.returncode == 0
+
+
+def test_a_busy_port_is_an_error_that_names_the_flag(demo, cli):
+    assert "--listen" in cli("demo", "--listen", demo["url"].removeprefix("http://"), status=3).err
