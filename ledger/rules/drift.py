@@ -84,7 +84,9 @@ class Polls:
     def __init__(self) -> None:
         self.noticed: set[FindingKey] | None = None
         self.agreed_at: datetime | None = None
+        # The last poll, unless it left a finding open.
         self.calm_at: datetime | None = None
+        self.paused = False
 
     def interrupt(self) -> None:
         self.noticed = self.calm_at = None
@@ -99,8 +101,8 @@ class PolledView(Observation, frozen=True, tag="yunikorn_poll"):
 
     def steps(self, state: State) -> Iterator[Step]:
         polls, before = self.polls, state.sources.get(SOURCE) or Source()
-        if not state.agents or (CLUSTER in state.sources and state.sources[CLUSTER].gap):
-            # The ledger's own view is not current, and the scheduler would take the blame.
+        polls.paused = not _knows_the_cluster(state)
+        if polls.paused:
             polls.interrupt()
             return
         agreed_at = max(filter(None, (before.agreed_at, polls.agreed_at)), default=None)
@@ -112,6 +114,14 @@ class PolledView(Observation, frozen=True, tag="yunikorn_poll"):
             # What this poll noticed may yet last. What the one before noticed did not.
             polls.agreed_at = (polls.calm_at or polls.agreed_at) if comparison.noticed else self.time
         polls.noticed, polls.calm_at = comparison.noticed, None if comparison.drifting else self.time
+
+
+def _knows_the_cluster(state: State) -> bool:
+    """While the ledger's own view is empty or out of date, the scheduler would take the blame."""
+    source = state.sources.get(CLUSTER)
+    if source is None or source.heard_at is None:
+        return bool(state.agents)
+    return source.gap is None and any(agent.source == CLUSTER for agent in state.agents.values())
 
 
 class _Comparison:

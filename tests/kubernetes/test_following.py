@@ -3,7 +3,7 @@
 import json
 import sys
 import threading
-from datetime import datetime
+from datetime import datetime, timedelta
 
 import pytest
 from structlog.testing import capture_logs
@@ -132,6 +132,24 @@ def test_a_pod_that_comes_and_goes_at_once_is_still_on_record(follow, ledger, se
     settle(following, ledger, server)
     assert happenings(ledger)[:3] == [("allocated", "brief"), ("allocation_changed", "brief"), ("released", "brief")]
     assert not any(entry["origin"].get("inferred") for entry in ledger.entries())
+
+
+def test_an_entry_keeps_the_clusters_own_time_for_a_binding_and_a_finish(follow, ledger, server):
+    following = watched(follow, ledger, server)
+    bound, finished = k8s.pod("p", "n1"), k8s.pod("p", "n1", phase="Succeeded")
+    bound["status"]["conditions"] = [{"type": "PodScheduled", "lastTransitionTime": "2024-04-09T12:00:00Z"}]
+    finished["status"]["containerStatuses"] = [{"state": {"terminated": {"finishedAt": "2024-04-09T12:05:00Z"}}}]
+    server.put(bound, finished)
+    settle(following, ledger, server)
+    times = [entry["origin"].get("observed_at") for entry in ledger.entries()[-3:]]
+    assert times == ["2024-04-09T12:00:00Z", "2024-04-09T12:05:00Z", None]
+
+
+def test_a_follower_that_was_itself_frozen_records_a_gap(follow, ledger, server, monkeypatch):
+    following = watched(follow, ledger, server)
+    settle(following, ledger, server)
+    monkeypatch.setattr(watching, "now", lambda: wall_clock() + timedelta(hours=1))
+    assert following.until(lambda: closed_gaps(ledger))[0].reason == "the follower was held up"
 
 
 def test_heartbeats_write_nothing(follow, ledger, server):

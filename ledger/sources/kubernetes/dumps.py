@@ -14,12 +14,13 @@ import msgspec
 from projections.model.errors import Malformed
 
 MAX_OBJECT_CHARS = 16 * 2**20
-MAX_DEPTH = 200
+# How many times its own size a YAML file may grow to through aliases.
+MAX_EXPANSION = 100
 
 _CHUNK_CHARS = 2**18
 _SPACE = re.compile(r"[\s\ufeff]*")
 # Numbers stay as they were typed, so no quantity passes through a float.
-_DECODER = json.JSONDecoder(parse_float=str, parse_int=str)
+_DECODER = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str)
 _YAML_WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
 
 
@@ -46,8 +47,6 @@ def read_documents(stream: io.BufferedReader) -> Iterator[Item | End]:
         yield from _JsonReader(text).documents() if is_json else _yaml_documents(text)
     except UnicodeError:
         raise Malformed("this is not UTF-8 text") from None
-    except RecursionError:
-        raise Malformed("this is nested too deeply") from None
 
 
 def to_json(value: Any) -> bytes:
@@ -153,6 +152,8 @@ class _YamlReader:
 
     def __init__(self, events: Iterator[Any]) -> None:
         self._events = ((type(event).__name__, event) for event in events)
+        self._anchors: dict[str, tuple[Any, int]] = {}
+        self._size = 0
 
     def documents(self) -> Iterator[Item | End]:
         for name, event in self._events:
@@ -180,15 +181,32 @@ class _YamlReader:
         while (step := next(self._events))[0] != end:
             yield step
 
-    def _value(self, name: str, event: Any, depth: int = 0) -> Any:
+    def _value(self, name: str, event: Any) -> Any:
+        if name == "AliasEvent":
+            return self._alias(event)
+        size_before = self._size
+        self._size += 1
+        value: Any
         if name == "ScalarEvent":
-            return event.value if event.style else _YAML_WORDS.get(event.value, event.value)
-        if name == "AliasEvent" or depth > MAX_DEPTH:
-            fault = "has a YAML alias" if name == "AliasEvent" else f"is nested over {MAX_DEPTH} deep"
-            raise Malformed(f"line {event.start_mark.line + 1} {fault}, which kubectl never writes")
-        if name == "SequenceStartEvent":
-            return [self._value(*first, depth + 1) for first in self._until("SequenceEndEvent")]
-        return {
-            str(self._value(*key, depth + 1)): self._value(*next(self._events), depth + 1)
-            for key in self._until("MappingEndEvent")
-        }
+            self._size += len(event.value)
+            value = event.value if event.style else _YAML_WORDS.get(event.value, event.value)
+        elif name == "SequenceStartEvent":
+            value = [self._value(*first) for first in self._until("SequenceEndEvent")]
+        else:
+            value = {str(self._value(*key)): self._value(*next(self._events)) for key in self._until("MappingEndEvent")}
+            merged = value.pop("<<", [])
+            for other in merged if isinstance(merged, list) else [merged]:
+                value = other | value if isinstance(other, dict) else value
+        if event.anchor:
+            self._anchors[event.anchor] = value, self._size - size_before
+        return value
+
+    def _alias(self, event: Any) -> Any:
+        line = event.start_mark.line + 1
+        if event.anchor not in self._anchors:
+            raise Malformed(f"line {line} has an alias to nothing that came before it")
+        value, size = self._anchors[event.anchor]
+        self._size += size
+        if self._size > MAX_EXPANSION * event.end_mark.index:
+            raise Malformed(f"by line {line}, aliases have made the file over {MAX_EXPANSION} times its size")
+        return value

@@ -31,8 +31,8 @@ from projections.state import State
 
 FIRST_RETRY_S = 0.25
 MAX_RETRY_S = 5.0
-# Listing a large cluster is costly, so a failure that follows one is retried more slowly.
-MAX_RELIST_RETRY_S = 60.0
+# A spell of watching this long shows that the failure before it is over.
+STEADY_S = 10.0
 
 _TICK_S = 0.1
 
@@ -54,7 +54,7 @@ class KubernetesFollower:
     def run(self, feed: Feed, stop: Event) -> None:
         delay_s, logged = FIRST_RETRY_S, None
         while not stop.is_set():
-            started, sight = time.monotonic(), None
+            sight = None
             try:
                 with closing(Api(self._kubeconfig, self._timeout_s)) as api:
                     self._identify(api, feed)
@@ -65,12 +65,13 @@ class KubernetesFollower:
                 if sight or logged != str(lost):
                     logged = str(lost)
                     log.warning("source_lost", source=SOURCE, reason=logged)
-                if sight and time.monotonic() - started > MAX_RELIST_RETRY_S:
-                    delay_s = FIRST_RETRY_S
-                has_listed = sight is not None and bool(sight.mirror.facts["Pod"])
-                delay_s, sight = min(delay_s, MAX_RELIST_RETRY_S if has_listed else MAX_RETRY_S), None
-                stop.wait(delay_s)
-                delay_s *= 2
+                listing_s, watching_s = sight.durations_s() if sight else (0.0, 0.0)
+                sight = None
+                if watching_s > STEADY_S:
+                    delay_s, listing_s = FIRST_RETRY_S, 0.0
+                # A server that fails after each listing of a large cluster gets as long again to rest.
+                stop.wait(max(delay_s, listing_s))
+                delay_s = min(2 * delay_s, MAX_RETRY_S)
 
     def _identify(self, api: Api, feed: Feed) -> None:
         try:
@@ -109,21 +110,16 @@ class KubernetesFollower:
         """Notes the operator's limits before a removal can drop them. Returns those to give back."""
         names = {node.name for node in nodes}
 
-        def read(state: State) -> dict[str, OwnLimits]:
-            agents = state.agents
-            present = agents.keys() if whole else [name for name in names if name in agents]
-            return {name: operator_limits(agents[name]) for name in present}
+        def read(state: State) -> list[tuple[str, OwnLimits, bool]]:
+            agents = [state.agents[name] for name in (state.agents if whole else names) if name in state.agents]
+            return [(agent.id, operator_limits(agent), agent.status != "missing") for agent in agents]
 
-        for name, limits in feed.read(read).items():
+        for name, limits, is_registered in feed.read(read):
             if limits:
                 self._inherited[name] = limits
-            elif name in self._inherited and feed.read(lambda state: _is_registered(state, name)):  # noqa: B023
-                del self._inherited[name]
+            elif is_registered:
+                self._inherited.pop(name, None)
         return {name: self._inherited[name] for name in names if name in self._inherited}
-
-
-def _is_registered(state: State, name: str) -> bool:
-    return name in state.agents and state.agents[name].status != "missing"
 
 
 def _knows_its_cluster(state: State) -> bool:

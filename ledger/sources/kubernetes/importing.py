@@ -20,6 +20,13 @@ _GROUPS = ("v1", "storage.k8s.io/v1", "storage.k8s.io/v1beta1")
 
 
 def read_dump(stream: io.BufferedReader, *, complete: bool = False) -> Dump:
+    try:
+        return _read(stream, complete)
+    except RecursionError:
+        raise Malformed("this is nested too deeply") from None
+
+
+def _read(stream: io.BufferedReader, complete: bool) -> Dump:
     reading = _Reading()
     # The API's own lists leave the kind out of their items, and sorted keys put the list's kind after them.
     waiting: list[Any] = []

@@ -39,6 +39,8 @@ class Sight:
         self.mirror = Mirror(frozenset(KINDS))
         # The last moment for which it is known that nothing was being missed.
         self.vouched_at = now()
+        self._began = time.monotonic()
+        self._listed: float | None = None
         self._api = api
         self._timeout_s = timeout_s
         self._events: queue.Queue[Sighting] = queue.Queue(MAX_QUEUED_EVENTS)
@@ -54,16 +56,21 @@ class Sight:
     def is_watching(self) -> bool:
         return len(self._opened) == len(KINDS) and not self._failures
 
+    def durations_s(self) -> tuple[float, float]:
+        """How long its listing took, if that ended, and how long it has watched since."""
+        return (0.0, 0.0) if self._listed is None else (self._listed - self._began, time.monotonic() - self._listed)
+
     def start(self) -> None:
         """Each watch starts as its list ends, before that version can expire. Its events wait their turn."""
         for kind in KINDS:
             version = ""
-            for sightings, version in self._api.pages(kind):  # noqa: B007
+            for page in self._api.pages(kind):
+                sightings, version = page
                 for sighting in sightings:
                     _complain(sighting)
                     self.mirror.put(sighting)
             self._spawn(partial(self._watch, kind, version))
-        self.vouched_at = now()
+        self.vouched_at, self._listed = now(), time.monotonic()
         self._spawn(self._probe)
         self._spawn(self._audit)
 
@@ -103,7 +110,8 @@ class Sight:
         while not self._over.is_set():
             started = time.monotonic()
             try:
-                for sighting, version in self._api.watch(kind, version):  # noqa: B020, B007
+                for event in self._api.watch(kind, version):
+                    sighting, version = event
                     self._opened.add(kind)
                     if sighting is not None:
                         heard_at = now()

@@ -61,7 +61,12 @@ class YuniKornFollower:
                     log.warning("source_lost", source=SOURCE, reason=problem)
                     feed.send(Watch(SOURCE, blind=problem, since=heard_at or asked_at))
             else:
+                was_paused = polls.paused
                 feed.send(PolledView(view, asked_at, polls))
+                if polls.paused and not was_paused:
+                    log.warning("comparison_paused", source=SOURCE, reason="the ledger has no current nodes")
+                elif was_paused and not polls.paused:
+                    log.info("comparison_resumed", source=SOURCE)
                 if problem or heard_at is None:
                     feed.send(Watch(SOURCE, listed=True))
                     log.info("source_listed", source=SOURCE, nodes=len(view.nodes))

@@ -18,4 +18,6 @@ def read_reply(stream: BufferedIOBase) -> SavedView:
         text = data.decode(json.detect_encoding(data))
     except UnicodeError:
         raise Malformed("this is not UTF-8 text") from None
+    if not text.strip():
+        raise Malformed("this is empty")
     return SavedView(read_view([text]))

@@ -101,7 +101,7 @@ def _resources(given: object) -> Resources:
         if isinstance(given, str) and (match := _TEXT.fullmatch(given.strip())):
             pairs = dict(pair.rpartition(":")[::2] for pair in match[1].split())
             return _shared(tuple(msgspec.convert(pairs, dict[Name, int], strict=False).items()), MEGABYTE)
-        return _shared(tuple(msgspec.convert(given, dict[Name, int | None]).items()), SCALE)
+        return _shared(tuple(msgspec.convert(given, dict[Name, int | None], strict=False).items()), SCALE)
     except msgspec.ValidationError:
         raise Malformed(f"{quoted(str(given))} is not a list of resources") from None
 
