@@ -43,7 +43,7 @@ def read_entries(
                 entry = _read_text_entry(item, default_role, rounding)
             else:
                 entry = read_resource(item, default_role, rounding)
-            if isinstance(entry.value, int) and entry.value > MAX_SCALAR:
+            if rounding is round_decimal and isinstance(entry.value, int) and entry.value > MAX_SCALAR:
                 raise Malformed(f"the largest quantity is {to_number(MAX_SCALAR)}")
         except Malformed as error:
             place = quoted(item) if isinstance(item, str) else f"entry {index} ({quoted(item.name)})"
