@@ -12,6 +12,7 @@ from ledger.api.console import GetMoment, GetTimeline, MomentReply, Point, Timel
 from ledger.queries.console.fleet import view_levels
 from ledger.queries.history import History
 from ledger.store import snapshots
+from ledger.store.log import skim
 from ledger.store.replay import replay, state_at
 from projections.gaps import all_gaps
 from projections.levels import Gauge, Levels
@@ -65,9 +66,10 @@ def _replayed(history: History, query: GetTimeline, start: Edge, end: Edge) -> I
     state = state_at(history.log, first, query.agent)
     gauge = Gauge(state)
     yield Point(since, first, view_levels(gauge.levels))
+    times = [skim(*row).time for row in history.log.rows(first, last)]
     for step in range(1, query.steps + 1):
         time, before = since + (until - since) * step / query.steps, state.position
-        position = before + bisect_right(range(before + 1, last + 1), time, key=history.time_of)
+        position = first + bisect_right(times, time)
         if position == before and step < query.steps:
             continue
         known = set(state.agents)

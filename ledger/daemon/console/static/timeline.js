@@ -11,6 +11,7 @@ const SPANS = [["1h", 3600], ["6h", 21600], ["1d", 86400], ["7d", 604800]];
 const KEY_STEPS = 100;
 const SHORTEST_S = 10;
 const STALE_S = 20;
+const VISIBLE_STEPS = 1000;
 
 const root = document.getElementById("timeline");
 const [header, caption] = [el("header"), el("div.caption")];
@@ -73,7 +74,9 @@ export async function showTimeline({ place, moment, get }) {
   const key = JSON.stringify([place.start, place.end, agent]);
   const at = moment.instant && seconds(moment.instant);
   const from = place.from && get("v1/moment", { at: place.from });
-  const grown = held && !place.end && (place.at ? at > held.end : moment.head !== held.head || at > held.end + STALE_S);
+  // A live chart is drawn again once the difference could be seen.
+  const slack = held && (place.at ? 0 : Math.min(STALE_S, (held.end - held.start) / VISIBLE_STEPS));
+  const grown = held && !place.end && at > held.end + slack;
   const [other] = await Promise.all([from, (held?.key !== key || grown) && load(key, agent, place, moment, get)]);
   instants = { at: place.at ? at : null, from: other ? seconds(other.instant ?? held.points[0].time) : null };
   const families = [...new Set(held.points.flatMap((point) => [...point.levels.keys()]))].sort(byUsualOrder);
@@ -100,7 +103,7 @@ async function load(key, agent, place, moment, get) {
   const [start, end] = [points[0].seconds, points.at(-1).seconds];
   // Until the new marks are in, the old ones stay, so that a live chart does not blink.
   const lastMarks = held?.key === key ? (held.marks ?? held.lastMarks) : null;
-  held = { ...reply, key, points, start, end, head: moment.head, marks: null, lastMarks };
+  held = { ...reply, key, points, start, end, marks: null, lastMarks };
 }
 
 function drawHeader(place, families, family, agent) {
