@@ -5,6 +5,7 @@ from typing import Any, TypeVar
 
 from ledger.api import audits, queries
 from ledger.api.codes import Code
+from ledger.api.console import GetFleet, GetMoment
 from ledger.api.queries import Query
 from ledger.api.replies import LedgerError
 from ledger.queries import console, events, finding_history, periods, proof, room, state
@@ -49,12 +50,17 @@ def is_quick(query: Query[Any], live: State) -> bool:
     """Whether a daemon can answer between two commits. Anything else goes to another process."""
     if isinstance(query, queries.GetEvents):
         return events.most_entries_read(query, live.position) <= _QUICK_RECORDS // 10
+    if isinstance(query, GetMoment):
+        # It only bisects the log, and the console asks before every view.
+        return True
     if getattr(query, "at", None) is not None:
         return False
     if isinstance(query, queries.GetAgent | queries.GetRoles | queries.GetGaps):
         return True
     if isinstance(query, queries.GetFindings):
         return len(live.findings) <= _QUICK_RECORDS
+    if isinstance(query, GetFleet):
+        return 10 * len(live.agents) <= _QUICK_RECORDS
     if isinstance(query, queries.GetState | queries.GetAllocations):
         return 10 * len(live.agents) + len(live.allocations) <= _QUICK_RECORDS
     return False

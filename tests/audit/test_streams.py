@@ -12,6 +12,7 @@ from urllib.parse import urlsplit
 import pytest
 
 from ledger.api.audits import GetDiff, GetExportPart, GetUsage, GetVerify
+from ledger.api.console import GetFleet, GetMoment
 from ledger.api.queries import GetEvents, GetState
 from ledger.daemon.stream import MAX_STREAMS
 from ledger.queries.catalog import is_quick
@@ -42,6 +43,9 @@ def positions(lines, count):
         (GetEvents(order="newest", limit=50, agent="a1"), False),
         (GetEvents(limit=1, since="1h ago"), False),
         (GetEvents(after=99_000), False),
+        (GetMoment(at="1h ago"), True),
+        (GetFleet(), True),
+        (GetFleet(at="1"), False),
         *((each, False) for each in (GetVerify(), GetExportPart(), GetUsage(), GetDiff(since="1"), GetState(at="1"))),
     ],
 )
