@@ -23,7 +23,8 @@ def records(chunks: Iterable[bytes]) -> Iterator[bytes]:
                 end = pending.find(b"\n", 0, _MAX_HEADER_BYTES)
                 if end < 0 and len(pending) < _MAX_HEADER_BYTES:
                     break
-                header = bytes(pending[: end if end >= 0 else _MAX_HEADER_BYTES]).strip()
+                # A line that is too long is no length, even if it is all digits.
+                header = bytes(pending[:end]).strip() if end >= 0 else b""
                 del pending[: end + 1]
                 if header or end < 0:
                     size = _size(header, count + 1)
