@@ -49,7 +49,9 @@ agent_flag_options = options(
     click.option("--host-gpus", type=click.IntRange(0), metavar="N", help="What the gpu/nvidia isolator finds."),
 )
 restart_options = options(
-    click.option("--reconfiguration_policy", "--reconfiguration-policy", type=click.Choice(_POLICIES), help="[equal]"),
+    click.option(
+        "--reconfiguration_policy", "--reconfiguration-policy", type=click.Choice(_POLICIES), help="Default: equal."
+    ),
     click.option("--rebooted", is_flag=True, help="The host has rebooted since the agent last ran."),
     click.option("--latest-removed", is_flag=True, help="meta/slaves/latest has been removed."),
     click.option("--strict", type=bool, is_flag=False, flag_value=True, default=None, hidden=True),
@@ -118,7 +120,7 @@ def gather(given: dict[str, Any], *, with_checkpoints: bool = False) -> GivenFla
     if given.get("strict") is False or given.get("no_strict") or (strict and strict.tidy in ("false", "0")):
         flags.warnings.append("--strict=false changes nothing here: it relaxes neither check that an agent makes.")
     flags.gpu_isolator = "gpu/nvidia" in (config.get("isolation") or Setting("", "", "")).tidy
-    flags.facts = _facts(given, flags.work_dir)
+    flags.facts = _facts(given, flags)
     if given["probe"]:
         flags.problems += _unmounted(flags)
     return flags
@@ -204,17 +206,18 @@ def _fields(values: dict[str, str], given: dict[str, Any], flags: GivenFlags) ->
     return fields
 
 
-def _facts(given: dict[str, Any], work_dir: Path | None) -> HostFacts:
+def _facts(given: dict[str, Any], flags: GivenFlags) -> HostFacts:
     """A stated fact beats a probed one."""
-    cpus, mem_bytes, disk_bytes = given["host_cpus"], None, None
+    cpus, gpus, mem_bytes, disk_bytes = given["host_cpus"], given["host_gpus"], None, None
     if given["probe"]:
         cpus, mem_bytes = cpus or host.online_cpus(), host.memory_bytes()
-        disk_bytes = host.filesystem_bytes(work_dir) if work_dir else None
+        disk_bytes = host.filesystem_bytes(flags.work_dir) if flags.work_dir else None
+        gpus = host.nvidia_gpus() if gpus is None and flags.gpu_isolator else gpus
     if given["host_mem"] is not None:
         mem_bytes = int(read_size_mib(given["host_mem"]) * MIB)
     if given["host_disk"] is not None:
         disk_bytes = int(read_size_mib(given["host_disk"]) * MIB)
-    return HostFacts(cpus, mem_bytes, disk_bytes, given["host_gpus"])
+    return HostFacts(cpus, mem_bytes, disk_bytes, gpus)
 
 
 def _unmounted(flags: GivenFlags) -> list[Violation]:

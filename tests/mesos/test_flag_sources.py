@@ -7,6 +7,7 @@ import subprocess
 
 import pytest
 
+from ledger.cli import agent_flags
 from ledger.sources.mesos.detection import HostFacts
 from ledger.sources.mesos.environment import shell_variables, systemd_variables
 from projections.model.errors import Malformed
@@ -195,3 +196,14 @@ def test_a_fleet_is_narrowed_by_attribute(run, fleet):
     flags = ("check", "--all", "--attributes=ssd:yes", "--reconfiguration_policy=additive", "--json")
     assert list(run(*flags, "--where=rack:r1").json["agents"]) == ["a1", "a2"]
     assert "no Mesos agent has rack:r9" in run(*flags, "--where=rack=r9", status=2).err
+
+
+def test_dcos_files_are_read_in_the_units_order(run, check, registered, write, tmp_path, monkeypatch):
+    monkeypatch.setattr(agent_flags, "DCOS_FILES", [f"{tmp_path}{name}" for name in agent_flags.DCOS_FILES])
+    assert "name copies of the files with --env-file" in run("check", "a1", "--dcos", status=2).err
+    write("opt/mesosphere/environment", "PATH=/bin\n")
+    write("opt/mesosphere/etc/mesos-slave", "MESOS_RESOURCES=cpus:1\nMESOS_RECONFIGURATION_POLICY=additive\n")
+    write("var/lib/dcos/mesos-slave-common", "MESOS_ATTRIBUTES=rack:r1;level:2;ssd:yes\n")
+    assert check("a1", "--dcos")["verdict"] == "refused"
+    write("var/lib/dcos/mesos-resources", f"MESOS_RESOURCES='{FLAG}'\n")
+    assert check("a1", "--dcos")["verdict"] == "same_id"

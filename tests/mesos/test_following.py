@@ -1,9 +1,11 @@
 """The daemon as a process, following a stand-in master."""
 
 import json
+import ssl
 from datetime import UTC, datetime
 
 import pytest
+import trustme
 
 from ledger.cli.sources.mesos import read_credentials
 from ledger.sources.mesos.master import MasterError, Masters, _redirected, api_url
@@ -169,3 +171,40 @@ def test_a_bad_credentials_file_is_not_quoted(write, saved):
     with pytest.raises(Malformed, match="must hold one credential") as caught:
         read_credentials(write("secret", saved))
     assert "hunter2" not in str(caught.value)
+
+
+def test_plain_tasks_do_not_prompt_polls(start_master, start_daemon):
+    master = start_master(state(agent("S1")))
+    daemon = start_daemon("--mesos", master.url, SLOW)
+    # One at the start, and one that SUBSCRIBED prompts.
+    eventually(lambda: master.calls.count("GET_STATE") == 2)
+    for count in range(1, 6):
+        master.emit(event("TASK_ADDED", task=task("t", "S1", scalar("cpus", 1))), task_updated("t", "TASK_FAILED"))
+        eventually(lambda count=count: len(entries(daemon, "released")) == count)
+    assert master.calls.count("GET_STATE") == 2
+
+
+def test_an_absent_agent_was_last_seen_at_the_poll_before(start_master, start_daemon):
+    master = start_master(state(agent("S1", V1)))
+    daemon = start_daemon("--mesos", master.url, QUICK)
+    eventually(lambda: watched(daemon))
+    earlier = datetime.now(UTC)
+    polls_pass(master)
+    master.state, left_at = state(), datetime.now(UTC)
+    [entry] = eventually(lambda: entries(daemon, "agent_status_changed"))
+    assert earlier < datetime.fromisoformat(entry["origin"]["after"]) < left_at
+    assert [each["id"] for each in watched(daemon)["S1"]["volumes"]] == ["v1"]
+
+
+def test_an_https_master_is_trusted_only_with_its_certificate(start_master, start_daemon, tmp_path):
+    authority, certificate, tls = trustme.CA(), tmp_path / "ca.pem", ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    authority.issue_cert("127.0.0.1").configure_cert(tls)
+    authority.cert_pem.write_to_path(certificate)
+    master = start_master(state(agent("S1")), tls=tls)
+    with pytest.raises(MasterError, match="failed the TLS handshake"):
+        Masters([api_url(master.url)]).fetch("GET_STATE")
+    daemon = start_daemon("--mesos", master.url, "--mesos-ca-file", certificate)
+    eventually(lambda: master.subscribers)
+    master.emit(event("TASK_ADDED", task=task("t1", "S1", scalar("cpus", 1))))
+    assert eventually(lambda: entries(daemon, "allocated"))
+    assert daemon.stop() == 0

@@ -164,3 +164,11 @@ def test_a_summary_says_what_it_lacks_and_cannot_clear_a_restart(ledger, check):
 def test_a_summary_does_not_destroy_a_volume_that_it_cannot_see(ledger):
     position = load(ledger, get_agents(agent("S1", V1)))["position"]
     assert load(ledger, SUMMARY)["position"] == position
+
+
+def test_an_odd_field_does_not_cost_an_agent_or_a_task(ledger):
+    odd = agent("S1", V1, active=None, deactivated={})
+    odd["agent_info"]["port"] = -1
+    reply = load(ledger, get_state(odd, tasks=[task("t1", "S1", V1) | {"name": None, "statuses": 3}]))
+    assert (statuses(ledger), held(ledger), len(ledger.agent("S1")["volumes"])) == ({"S1": "active"}, ["F1/t1"], 1)
+    assert [each.split("`")[1] for each in reply["warnings"]] == ["statuses", "port", "deactivated"]

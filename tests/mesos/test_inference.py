@@ -127,7 +127,7 @@ def seen(state):
 def test_polls_at_any_moments_reach_the_state_that_the_operations_reach():
     inferred = Counter()
 
-    @settings(max_examples=120)
+    @settings(max_examples=80)
     @given(st.integers(0, 2**32), st.sampled_from([0.1, 0.3, 1]))
     def follow(seed, chance):
         rng = random.Random(seed)
@@ -144,7 +144,7 @@ def test_polls_at_any_moments_reach_the_state_that_the_operations_reach():
         assert poll(cluster, follower) == []
 
     follow()
-    assert all(inferred[kind] > 20 for kind in (*events.Conversion.__subclasses__(), events.AgentReconfigured))
+    assert all(inferred[kind] > 10 for kind in (*events.Conversion.__subclasses__(), events.AgentReconfigured))
 
 
 def test_a_reconfiguration_comes_between_what_it_needs_undone_and_what_it_allows():

@@ -89,7 +89,7 @@ def load(ledger, *messages, complete=True):
 class Master:
     """Set `state`, `leader` (to redirect), `status` (to fail), `credentials` or `cluster` at any time."""
 
-    def __init__(self, initial=None, heartbeat_s=15):
+    def __init__(self, initial=None, heartbeat_s=15, tls=None):
         self.state = initial or state()
         self.leader = self.status = self.credentials = self.cluster = None
         self.heartbeat_s = heartbeat_s
@@ -97,8 +97,10 @@ class Master:
         self.subscribers = []
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
         self._server.master = self
+        if tls is not None:
+            self._server.socket = tls.wrap_socket(self._server.socket, server_side=True)
         self.address = f"127.0.0.1:{self._server.server_port}"
-        self.url = f"http://{self.address}"
+        self.url = f"http{'s' if tls else ''}://{self.address}"
         threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True).start()
 
     def emit(self, *events):

@@ -79,15 +79,14 @@ def without_guesses(reply: Reply, unknown: list[Kind], *, new_id_allowed: bool) 
         message = " ".join(each.message for each in certain[:3])
         return replace(reply, code=certain[0].code, message=message, violations=certain)
     names = listed([kind.name for kind in unknown])
+    stated = listed([f"--host-{kind.name}" for kind in unknown])
     needed = violation(
         Code.HOST_FACTS_NEEDED,
         names,
         wanted="an amount",
         found="none",
         message=f"The flags omit {names}, which the agent would detect on its host.",
-        fix=f"Name {names} in --resources, use --probe on its host, or state "
-        + listed([f"--host-{kind.name}" for kind in unknown])
-        + ".",
+        fix=f"Name {names} in --resources, give {stated}, or on its host use --probe (with a work_dir for disk).",
     )
     return Reply(
         ok=False,

@@ -61,6 +61,7 @@ class _Poller:
         self._feed = feed
         self._stream = stream
         self._watching = False
+        self._leader: str | None = None
         self._failure: str | None = None
         self._last: Listing | None = None
         self._remarks: tuple[str, ...] = ()
@@ -85,7 +86,7 @@ class _Poller:
                 rested = ended + max(_MIN_REST_S, _REST_FACTOR * (ended - started))
 
     def _poll(self) -> None:
-        asked_at, leader = datetime.now(UTC), self._masters.leader
+        asked_at = datetime.now(UTC)
         try:
             listing = self._list()
         except MasterError as error:
@@ -94,7 +95,8 @@ class _Poller:
                 self._feed.send(Watch(MESOS, blind=str(error), since=self._listed_at))
             self._watching, self._failure = False, str(error)
             return
-        fresh = not self._watching or leader != self._masters.leader
+        fresh = not self._watching or self._leader != self._masters.leader
+        self._leader = self._masters.leader
         if fresh or listing != self._last:
             self._feed.send(MesosReport((listing,), after=self._listed_at, cluster=self._cluster() if fresh else None))
         if fresh:
@@ -217,5 +219,7 @@ class _Stream:
         if isinstance(change, TaskStarted | TaskEnded | AgentLeft):
             with suppress(Full):
                 self._changes.put_nowait(change)
-        if change is not None:
+        # On a busy cluster, a poll for every task would undo the poll interval.
+        on_reservation = isinstance(change, TaskStarted) and change.task.resources.where(lambda kind: kind.checkpointed)
+        if on_reservation or isinstance(change, Listing | AgentLeft):
             self.prompt.set()

@@ -7,6 +7,7 @@ from pathlib import Path
 from projections.model.errors import Malformed
 
 _BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
+_GPUS = Path("/proc/driver/nvidia/gpus")
 _MOUNTS = Path("/proc/self/mounts")
 
 
@@ -25,6 +26,11 @@ def filesystem_bytes(work_dir: Path) -> int:
     except OSError as error:
         raise Malformed(f"cannot measure the filesystem of {work_dir}: {error.strerror}") from None
     return size.f_blocks * size.f_frsize
+
+
+def nvidia_gpus() -> int | None:
+    """None where the driver is not loaded."""
+    return len(list(_GPUS.iterdir())) if _GPUS.is_dir() else None
 
 
 def boot_id() -> str | None:

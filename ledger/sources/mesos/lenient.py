@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from projections.model import exact_json, shapes
 from projections.model.amounts import Ranges
 from projections.model.attributes import Attribute, Attributes, read_attributes
-from projections.model.errors import quoted
+from projections.model.errors import naming, quoted
 from projections.model.resource_json import read_resource, to_intervals, write_ranges
 from projections.model.resource_text import JSON_ERRORS
 from projections.model.resources import Resource, Resources
@@ -147,5 +147,23 @@ def each_of(items: list[msgspec.Raw], wanted: type[T], what: str, remarks: Remar
     found = []
     for item in items:
         with remarks.skipping(what):
-            found.append(decode(item, wanted))
+            found.append(salvage(item, wanted, what, remarks))
     return found
+
+
+def salvage(item: msgspec.Raw, wanted: type[T], what: str, remarks: Remarks) -> T:
+    """The object, without those of its optional fields that are null or cannot be read."""
+    try:
+        return decode(item, wanted)
+    except msgspec.ValidationError:
+        if not (isinstance(wanted, type) and issubclass(wanted, msgspec.Struct)):
+            raise
+    given, values = decode(item, dict[str, msgspec.Raw]), {}
+    for field in msgspec.structs.fields(wanted):
+        if field.required:
+            with naming(field.name):
+                values[field.name] = salvage(given.get(field.name, msgspec.Raw(b"null")), field.type, what, remarks)
+        elif bytes(given.get(field.name, b"null")) != b"null":
+            with remarks.skipping(f"`{field.name}` of {what}"):
+                values[field.name] = decode(given[field.name], field.type)
+    return wanted(**values)

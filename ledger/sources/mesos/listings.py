@@ -19,6 +19,7 @@ from ledger.sources.mesos.lenient import (
     read_attribute_list,
     read_domain,
     read_holdings,
+    salvage,
 )
 from projections.model.events import AgentInfo
 from projections.model.kinds import Kind
@@ -172,11 +173,11 @@ class Reader:
         """What an event after SUBSCRIBED changes, if anything."""
         with self.remarks.skipping(f"an event of the type {message.type[:40]}"):
             if message.task_added:
-                return self._task_added(decode(message.task_added, wire.TaskAdded).task)
+                return self._task_added(salvage(message.task_added, wire.TaskAdded, "a task", self.remarks).task)
             if message.task_updated:
                 return _task_updated(decode(message.task_updated, wire.TaskUpdated))
             if message.agent_added:
-                agent = self._agent(decode(decode(message.agent_added, wire.AgentAdded).agent, wire.Agent))
+                agent = self._agent(salvage(message.agent_added, wire.AgentAdded, "an agent", self.remarks).agent)
                 # Its tasks follow as events of their own.
                 return Listing((replace(agent, allocated=None),))
             if message.agent_removed:

@@ -123,7 +123,7 @@ class TaskUpdated(Struct):
 
 
 class AgentAdded(Struct):
-    agent: Raw
+    agent: Agent
 
 
 class AgentRemoved(Struct):
