@@ -34,6 +34,8 @@ class PostgresReader(ReadOnly):
             return int(self.session.query(statement, STREAM, TOPIC)[0][0])
 
     def snapshot_before(self, position: int) -> int | None:
+        if self._blank and self.last_position() is None:
+            return None
         statement = "SELECT max(position) FROM resledger.snapshots WHERE position <= %s"
         found: int | None = self.session.query(statement, position)[0][0]
         return found

@@ -165,4 +165,6 @@ class Session:
 
 
 def _spell(error: psycopg.Error) -> str:
-    return " ".join((error.diag.message_primary or str(error)).split()).rstrip(".")
+    # libpq puts its guesses at a cause on indented lines.
+    lines = (error.diag.message_primary or str(error)).removeprefix("connection failed: ").splitlines()
+    return " ".join(" ".join(line for line in lines if not line.startswith("\t")).split()).rstrip(".")

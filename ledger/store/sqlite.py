@@ -95,6 +95,8 @@ class SqliteReader(ReadOnly):
         return 0 if self.blank else int(self._query(statement, STREAM, TOPIC)[0][0])
 
     def snapshot_before(self, position: int) -> int | None:
+        if self.blank:
+            return None
         statement = "SELECT CAST(max(position) AS INTEGER) FROM snapshots WHERE position <= ?"
         found: int | None = self._query(statement, position)[0][0]
         return found

@@ -43,6 +43,11 @@ def test_reading_a_store_that_has_no_ledger_is_an_error_that_creates_none(store)
             Log.open(store)
 
 
+def test_verifying_a_blank_store_says_that_it_holds_no_ledger(cli, tamper):
+    tamper("SELECT 1")
+    assert "holds no ledger yet" in cli("verify", status=3).err
+
+
 def test_a_reader_cannot_write(ledger, store):
     with closing(Log.open(store)) as log, pytest.raises(LedgerError, match="reading only"):
         log.database.append([(1, b"x")])
