@@ -7,10 +7,15 @@ import pytest
 
 from ledger.api.queries import GetRoles
 from ledger.api.replies import LedgerError
+from ledger.sources.mesos.recordio import records
 from ledger.store import log
+from ledger.store.verify import read_strictly
+from projections.model.errors import Malformed
 from tests.faults.fuzzing.targets import TARGETS
 from tests.support.ledgers import InProcess
 from tests.support.resources import reserved, scalar, volume
+
+EPOCH = msgpack.Timestamp(0)
 
 
 @pytest.mark.parametrize("name", TARGETS)
@@ -34,8 +39,7 @@ def test_a_volume_allocated_by_its_id_alone_can_be_replayed(ledger):
 
 def stored_registration(resources, attributes):
     info = {"hostname": "h", "resources": msgpack.packb(resources), "attributes": msgpack.packb(attributes)}
-    time = msgpack.Timestamp(0)
-    entry = [1, time, time, [{"type": "agent_registered", "agent": "a1", "info": info}]]
+    entry = [1, EPOCH, EPOCH, [{"type": "agent_registered", "agent": "a1", "info": info}]]
     return bytes(log.HASH_BYTES) + msgpack.packb(entry)
 
 
@@ -60,3 +64,22 @@ def test_a_quota_past_64_bits_of_thousandths_survives_a_snapshot(store):
         ledger.restart()
         assert ledger.writer.journal.snapshot_position == 1
         assert ledger.ask(GetRoles())["quotas"][0]["limits"] == {"mem": 2**63 - 1}
+
+
+@pytest.mark.parametrize("stream", [b"0" * 40, b"0" * 31 + b"2{}" + b" " * 40])
+def test_a_recordio_length_that_never_ends_is_refused(stream):
+    with pytest.raises(Malformed, match="does not start with its length"):
+        next(records([stream]))
+
+
+@pytest.mark.parametrize(
+    ("time", "limit"), [(EPOCH, "NaN"), (EPOCH, "1e999999999"), ("9999-12-31T23:59:59-23:59", "1")]
+)
+def test_verify_and_restore_refuse_an_entry_that_no_writer_could_have_made(time, limit):
+    def stored(time, limit):
+        event = {"type": "quota_set", "role": "db", "limits": {"cpus": limit}}
+        return bytes(log.HASH_BYTES) + msgpack.packb([1, time, EPOCH, [event]])
+
+    assert read_strictly(1, stored(EPOCH, "1")).events[0].role == "db"
+    with pytest.raises(LedgerError, match="not a valid entry"):
+        read_strictly(1, stored(time, limit))
