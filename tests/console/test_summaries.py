@@ -84,7 +84,7 @@ def test_a_long_period_reads_far_fewer_entries_than_it_has(store, monkeypatch):
     reply = ledger.ask(GetTimeline(steps=10))
     ledger.close()
     assert reply["sampled"]
-    assert 10 <= len(reply["points"]) <= 12
+    assert 10 <= len(reply["points"]) <= 13
     assert len(read) < reply["points"][-1]["position"] / 5
 
 

@@ -83,6 +83,13 @@ def test_dragging_over_the_timeline_shows_the_difference(console):
     assert address(page)["start"] < address(page)["from"] < address(page)["at"] < address(page)["end"]
 
 
+def test_a_change_of_the_clusters_limit_is_not_repeated_for_every_agent(console, get):
+    position = get("/v1/events", type="attach_limit_set")["entries"][-1]["position"]
+    page = console(f"changes?from={position - 1}&at={position}")
+    expect(card(page, "Across the cluster")).to_contain_text("platform 16 → configured 100, platform 16")
+    expect(card(page, "Agents")).to_have_count(0)
+
+
 def test_the_timeline_shades_gaps_and_its_marks_lead_to_their_cause(console, get):
     page = console()
     outage = get("/v1/gaps")["gaps"][0]

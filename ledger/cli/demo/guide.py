@@ -32,7 +32,7 @@ def incidents(program: str, url: str, folder: Path, end: datetime) -> list[Incid
     return [
         incident(
             "MESOS-8410",
-            "db-01 came back with its nine disks in another order, but not with one shrunk and another grown.",
+            "Disks are matched by root, not name: db-01 restarts with nine reordered, but not with one shrunk.",
             "log?agent=db-01&principal=ops",
             ["log", "--agent", "db-01", "--principal", "ops"],
             ["check", "db-01", f"--resources=file://{flags}", f"--attributes={agents.DATABASE_ATTRIBUTES}"],

@@ -90,7 +90,10 @@ def _sampled(history: History, query: GetTimeline, start: Edge, end: Edge) -> It
     for position in sorted(each for each in found if first < each < last):
         if (levels := _snapshot_levels(history, position, query.agent)) is not None:
             yield Point(history.time_of(position), position, view_levels(levels))
-    yield _exactly(history, query.agent, *end)
+    final = _exactly(history, query.agent, history.time_of(last), last)
+    yield final
+    if final.time < end[0]:
+        yield Point(end[0], last, final.resources)
 
 
 def _exactly(history: History, agent: str | None, time: datetime, position: int) -> Point:

@@ -22,6 +22,8 @@ const VIEWS = new Map([
   ["usage", usageView],
 ]);
 const POLL_MS = 1000;
+// While a key is held down, the daemon is only asked about where it stops.
+const SETTLE_MS = 120;
 // A page that is slow to load is refreshed less often, so that an open tab never keeps the daemon busy.
 const REST_PER_LOAD = 4;
 // With no new entry, the right edge of the timeline and an overdue gap still move on.
@@ -31,6 +33,7 @@ const main = document.getElementById("view");
 const page = { loading: null, subject: null, head: null, loadedAt: 0, restMs: 0, retry: false, signedOut: false };
 
 async function load({ quietly = false } = {}) {
+  const interrupting = page.loading !== null;
   page.loading?.abort();
   const loader = (page.loading = new AbortController());
   const place = here();
@@ -44,6 +47,7 @@ async function load({ quietly = false } = {}) {
   if (!quietly) main.setAttribute("aria-busy", "true");
   Object.assign(page, { subject, retry: false, signedOut: false });
   try {
+    if (interrupting) await new Promise((resolve) => setTimeout(resolve, SETTLE_MS));
     await draw(place, (route, fields) => ask(route, fields, loader.signal));
   } catch (error) {
     if (loader.signal.aborted) return;
@@ -70,7 +74,9 @@ async function draw(place, get) {
     return;
   }
   const context = { place, moment, get };
-  await Promise.all([view(context).then((content) => redraw(main, content)), showTimeline(context)]);
+  const [addMarks] = await Promise.all([showTimeline(context), view(context).then((content) => redraw(main, content))]);
+  main.setAttribute("aria-busy", "false");
+  await addMarks();
 }
 
 function showFailure(error, quietly) {
@@ -97,7 +103,10 @@ async function isBehind() {
   if (page.retry) return true;
   if (here().at) return false;
   if (performance.now() - page.loadedAt > IDLE_REFRESH_MS) return true;
-  return ask("healthz").then(({ position }) => position !== page.head, () => true);
+  return ask("healthz").then(
+    ({ position }) => position !== page.head,
+    () => true,
+  );
 }
 
 async function follow() {

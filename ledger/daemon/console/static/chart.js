@@ -40,7 +40,8 @@ export class Chart {
   show(shown) {
     const before = this.#shown;
     this.#shown = shown;
-    if (!this.#plot || isSize(before.family ?? "") !== isSize(shown.family ?? "")) this.repaint();
+    const style = ({ family, sampled }) => `${isSize(family ?? "")} ${sampled}`;
+    if (!this.#plot || style(before) !== style(shown)) this.repaint();
     else if (before.points !== shown.points || before.family !== shown.family) this.#plot.setData(this.#data());
     this.#drawOverlay();
   }
@@ -67,7 +68,10 @@ export class Chart {
 
   #data() {
     const { points, family } = this.#shown;
-    return [points.map((point) => point.seconds), ...PARTS.map((part) => points.map((point) => point.levels.get(family)?.[part] ?? 0))];
+    return [
+      points.map((point) => point.seconds),
+      ...PARTS.map((part) => points.map((point) => point.levels.get(family)?.[part] ?? 0)),
+    ];
   }
 
   #options() {
@@ -78,7 +82,16 @@ export class Chart {
       key.remove();
       return color;
     };
-    const line = (part, extra) => ({ stroke: colour(part), width: 1.5, points: { show: false }, paths: uPlot.paths.stepped({ align: 1 }), ...extra });
+    // Steps would claim that nothing changed between two samples.
+    const { sampled } = this.#shown;
+    const paths = sampled ? uPlot.paths.linear() : uPlot.paths.stepped({ align: 1 });
+    const line = (part, extra) => ({
+      stroke: colour(part),
+      width: 1.5,
+      points: { show: sampled, size: 4, fill: colour(part) },
+      paths,
+      ...extra,
+    });
     const axis = { stroke: style.color, font: `11px ${style.fontFamily}`, ticks: { show: false } };
     const amounts = (_, values) => values.map((value) => familyAmount(this.#shown.family ?? "", value));
     return {
@@ -93,10 +106,26 @@ export class Chart {
       },
       axes: [
         { ...axis, size: 24, space: 90, values: TIME_LABELS, grid: { show: false } },
-        { ...axis, size: 62, space: 26, values: amounts, grid: { stroke: style.borderColor, width: 1 }, ...(isSize(this.#shown.family ?? "") && { incrs: BINARY_STEPS }) },
+        {
+          ...axis,
+          size: 62,
+          space: 26,
+          values: amounts,
+          grid: { stroke: style.borderColor, width: 1 },
+          ...(isSize(this.#shown.family ?? "") && { incrs: BINARY_STEPS }),
+        },
       ],
-      series: [{}, line("capacity"), line("reserved"), line("allocated", { fill: colour("allocated").replace("rgb(", "rgba(").replace(")", ", 0.12)") })],
-      hooks: { setCursor: [() => this.#drawReadout()], setSelect: [() => this.#selected()], setSize: [() => this.#drawOverlay()] },
+      series: [
+        {},
+        line("capacity"),
+        line("reserved"),
+        line("allocated", { fill: colour("allocated").replace("rgb(", "rgba(").replace(")", ", 0.12)") }),
+      ],
+      hooks: {
+        setCursor: [() => this.#drawReadout()],
+        setSelect: [() => this.#selected()],
+        setSize: [() => this.#drawOverlay()],
+      },
     };
   }
 
@@ -113,11 +142,21 @@ export class Chart {
     this.#readout.hidden = !(left >= 0 && top >= 0);
     if (this.#readout.hidden) return;
     const time = this.#plot.posToVal(left, "x");
-    const level = (points.findLast((point) => point.seconds <= time) ?? points[0]).levels.get(family);
+    const point = points.findLast((each) => each.seconds <= time) ?? points[0];
+    const level = point.levels.get(family);
     const share = (part) => (part === "capacity" ? "" : ` · ${percent(level[part], level.capacity)}`);
-    const row = (part) => [el("i.key", { class: part }), el("span", part), el("b", familyAmount(family, level[part]), share(part))];
+    const row = (part) => [
+      el("i.key", { class: part }),
+      el("span", part),
+      el("b", familyAmount(family, level[part]), share(part)),
+    ];
     const covering = gaps.filter((gap) => seconds(gap.from) <= time && !(seconds(gap.to) < time));
-    fill(this.#readout, el("span.wide", `${when(iso(time))} UTC`), level && PARTS.map(row), covering.map((gap) => el("span.wide", describeGap(gap))));
+    fill(
+      this.#readout,
+      el("span.wide", `As of ${when(point.time)} UTC`),
+      level && PARTS.map(row),
+      covering.map((gap) => el("span.wide", describeGap(gap))),
+    );
     const flipped = left > this.#plot.over.clientWidth / 2;
     Object.assign(this.#readout.style, { left: `${left}px`, translate: flipped ? "calc(-100% - 12px)" : "12px" });
   }
@@ -127,20 +166,31 @@ export class Chart {
     const start = Math.min(this.#shown.start, end - 1);
     const marks = this.#shown.marks ?? this.#shown.lastMarks ?? { finding: [], refusal: [] };
     const place = (time) => (100 * (Math.min(end, Math.max(start, time)) - start)) / (end - start);
-    const band = (kind, a, b) => el(kind, { style: { left: `${place(Math.min(a, b))}%`, right: `${100 - place(Math.max(a, b))}%` } });
+    const band = (kind, a, b) =>
+      el(kind, { style: { left: `${place(Math.min(a, b))}%`, right: `${100 - place(Math.max(a, b))}%` } });
     const room = ((end - start) * MARK_ROOM_PX) / Math.max(1, this.node.clientWidth - 84);
     const mark = (kind) => (group) => {
       const lines = group.slice(-MAX_TITLE_LINES).map((each) => `${when(iso(each.seconds))}  ${each.title}`);
-      const title = [...(group.length > lines.length ? [`${group.length - lines.length} earlier, and`] : []), ...lines].join("\n");
+      const title = [
+        ...(group.length > lines.length ? [`${group.length - lines.length} earlier, and`] : []),
+        ...lines,
+      ].join("\n");
       const style = { left: `${place(group[0].seconds)}%` };
-      return el("a.mark", { class: kind, href: href(group.at(-1).place), title, "aria-label": title, style }, group.length > 1 && String(group.length));
+      return el(
+        "a.mark",
+        { class: kind, href: href(group.at(-1).place), title, "aria-label": title, style },
+        group.length > 1 && String(group.length),
+      );
     };
     fill(
       this.#overlay,
       gaps.map((gap) => band("div.gap", seconds(gap.from), gap.to ? seconds(gap.to) : end)),
       from !== null && band("div.picked", from, at ?? end),
       merged(marks.finding).map(([a, b]) => band("div.lasting", a, b)),
-      [from, at].map((time) => time !== null && time >= start && time <= end && el("div.needle", { style: { left: `${place(time)}%` } })),
+      [from, at].map(
+        (time) =>
+          time !== null && time >= start && time <= end && el("div.needle", { style: { left: `${place(time)}%` } }),
+      ),
       ["finding", "refusal"].map((kind) => grouped(marks[kind], start, room).map(mark(kind))),
     );
   }

@@ -35,7 +35,11 @@ export const dim = (...children) => el("span.dim", children);
 
 /** A time that leads to the entry which was written then. */
 export function entryLink(time, position) {
-  return el("a.time", { href: href({ view: "log", at: position, from: null }), title: `Entry ${position}` }, when(time));
+  return el(
+    "a.time",
+    { href: href({ view: "log", at: position, from: null }), title: `Entry ${position}` },
+    when(time),
+  );
 }
 
 export function card(title, aside, ...body) {
@@ -64,7 +68,13 @@ export function table(columns, rows, { shown = PAGE_ROWS, onmore = () => {} } = 
   const body = el("tbody");
   const more = el("button.more", { type: "button", onclick: () => onmore(show(body.rows.length + 5 * PAGE_ROWS)) });
   function show(upTo) {
-    for (const row of rows.slice(body.rows.length, upTo)) body.append(el("tr", columns.map((each) => cellOf(row, each))));
+    for (const row of rows.slice(body.rows.length, upTo))
+      body.append(
+        el(
+          "tr",
+          columns.map((each) => cellOf(row, each)),
+        ),
+      );
     more.hidden = body.rows.length === rows.length;
     more.textContent = `Show more (${count(body.rows.length)} of ${count(rows.length)})`;
     return body.rows.length;
@@ -93,7 +103,12 @@ export function statusPill({ status, schedulable }) {
 /** A `<details>` whose content is only built when it is first opened. */
 export function folded(key, summary, build, open = false) {
   const ontoggle = ({ target }) => target.open && target.children.length === 1 && target.append(build());
-  return el("details", { "data-key": key, ontoggle, open }, el("summary", { "data-key": `${key} summary` }, summary), open && build());
+  return el(
+    "details",
+    { "data-key": key, ontoggle, open },
+    el("summary", { "data-key": `${key} summary` }, summary),
+    open && build(),
+  );
 }
 
 /** Replaces a node's content, but keeps the focus, the typing and what was unfolded. `data-key` says what is the same. */

@@ -1,7 +1,12 @@
 // Numbers and times as people read them. Amounts are rounded here; the CLI's --json is exact.
 
 const SIZES = ["B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"];
-const SPANS = [["d", 86400], ["h", 3600], ["m", 60], ["s", 1]];
+const SPANS = [
+  ["d", 86400],
+  ["h", 3600],
+  ["m", 60],
+  ["s", 1],
+];
 const numbers = [0, 1, 2, 3].map((digits) => new Intl.NumberFormat("en-US", { maximumFractionDigits: digits }));
 
 export const count = (value) => numbers[Math.abs(value) < 10 ? 3 : Math.abs(value) < 1000 ? 2 : 0].format(value);
@@ -27,7 +32,7 @@ export function bytes(value) {
 }
 
 export const seconds = (time) => Date.parse(time) / 1000;
-export const iso = (epochSeconds) => new Date(Math.round(epochSeconds) * 1000).toISOString().replace(".000", "");
+export const iso = (epochSeconds) => new Date(Math.floor(epochSeconds) * 1000).toISOString().replace(".000", "");
 export const when = (time) => time.slice(0, 19).replace("T", " ");
 
 export function duration(spanSeconds) {

@@ -6,7 +6,13 @@ import { el, fill, redraw } from "./dom.js";
 import { count, describeGap, shortId, when } from "./format.js";
 import { pinned, repaintTimeline } from "./timeline.js";
 
-const TABS = [["fleet", "Fleet"], ["findings", "Findings"], ["log", "Log"], ["changes", "Changes"], ["usage", "Usage"]];
+const TABS = [
+  ["fleet", "Fleet"],
+  ["findings", "Findings"],
+  ["log", "Log"],
+  ["changes", "Changes"],
+  ["usage", "Usage"],
+];
 const THEME = "resledger.theme";
 const SHORTCUTS = [
   ["1 – 5", "Fleet, findings, log, changes, usage"],
@@ -63,7 +69,10 @@ export function showNotices(gaps, failure = null) {
 async function goToTyped(event) {
   event.preventDefault();
   const input = byId("when");
-  const typed = input.value.trim().replace(/^#/, "").replace(/^[\d,]+$/, (digits) => digits.replaceAll(",", ""));
+  const typed = input.value
+    .trim()
+    .replace(/^#/, "")
+    .replace(/^[\d,]+$/, (digits) => digits.replaceAll(",", ""));
   try {
     if (["", "now"].includes(typed.toLowerCase())) goLive();
     else go({ ...pinned(/^\d+$/.test(typed) ? typed : (await ask("v1/moment", { at: typed })).instant), from: null });
@@ -139,7 +148,10 @@ export function startFrame(reload) {
   fill(
     byId("shortcuts"),
     el("h2", "Keyboard"),
-    el("dl", SHORTCUTS.map(([keys, effect]) => [el("dt", el("kbd", keys)), el("dd", effect)])),
+    el(
+      "dl",
+      SHORTCUTS.map(([keys, effect]) => [el("dt", el("kbd", keys)), el("dd", effect)]),
+    ),
     el("form", { method: "dialog" }, el("button", "Close")),
   );
 }

@@ -3,11 +3,13 @@
 import { seconds, words } from "./format.js";
 
 const MAX_MARKS = 300;
+const MAX_SEARCHED_ENTRIES = 200_000;
 
 /** Each mark has its `seconds`, a `title`, and the `place` that explains it. A finding lasts `until` it cleared. */
 export async function loadMarks(get, { points }, agent) {
   const [first, last] = [points[0].position, points.at(-1).position];
-  const period = { from: first, to: last, agent, limit: MAX_MARKS };
+  const from = Math.max(first, last - MAX_SEARCHED_ENTRIES + 1);
+  const period = { from, to: last, agent, limit: MAX_MARKS };
   const [history, log] = await Promise.all([
     get("v1/findings/history", period),
     get("v1/events", { ...period, refused: true, order: "newest" }),
@@ -26,5 +28,5 @@ export async function loadMarks(get, { points }, agent) {
       place: { view: "log", at: entry.position, refused: true, agent, from: null },
     };
   });
-  return { finding, refusal, partial: log.more || history.total > history.findings.length };
+  return { finding, refusal, partial: from > first || log.more || history.total > history.findings.length };
 }

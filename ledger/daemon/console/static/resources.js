@@ -2,7 +2,10 @@
 
 import { bytes, count } from "./format.js";
 
-const FAMILIES = new Map([["cpus", "cpu"], ["mem", "memory"]]);
+const FAMILIES = new Map([
+  ["cpus", "cpu"],
+  ["mem", "memory"],
+]);
 const USUAL_ORDER = ["cpu", "memory", "disk", "gpus", "pods"];
 
 export const familyOf = (name) => FAMILIES.get(name) ?? name;
@@ -42,7 +45,9 @@ export const volumeOf = (resource) => resource.disk?.persistence?.id;
 /** Ranges and sets count their members. */
 export function sizeOf({ scalar, ranges, set }) {
   if (scalar) return scalar.value;
-  return set ? (set.item ?? []).length : (ranges?.range ?? []).reduce((sum, each) => sum + (each.end - each.begin + 1), 0);
+  return set
+    ? (set.item ?? []).length
+    : (ranges?.range ?? []).reduce((sum, each) => sum + (each.end - each.begin + 1), 0);
 }
 
 export function diskOf({ disk }) {
@@ -60,7 +65,12 @@ export function amountOf(resource) {
 /** As in `disk(db) 1.75 TiB [MOUNT /srv/a, volume v1]`. */
 export function describe(resource) {
   const [role, volume] = [roleOf(resource), volumeOf(resource)];
-  const notes = [diskOf(resource), volume && `volume ${volume}`, resource.shared && "shared", resource.revocable && "revocable"];
+  const notes = [
+    diskOf(resource),
+    volume && `volume ${volume}`,
+    resource.shared && "shared",
+    resource.revocable && "revocable",
+  ];
   const detail = notes.filter(Boolean).join(", ");
   return `${resource.name}${role === "*" ? "" : `(${role})`} ${amountOf(resource)}${detail && ` [${detail}]`}`;
 }
@@ -70,4 +80,5 @@ export function describeAll(resources) {
   return sorted.map(describe).join(", ") || "nothing";
 }
 
-export const isResourceList = (value) => Array.isArray(value) && value.length > 0 && value.every((each) => each?.name && each.type);
+export const isResourceList = (value) =>
+  Array.isArray(value) && value.length > 0 && value.every((each) => each?.name && each.type);

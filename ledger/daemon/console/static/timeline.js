@@ -7,7 +7,12 @@ import { count, duration, iso, seconds, when } from "./format.js";
 import { addLevels, byUsualOrder } from "./resources.js";
 import { loadMarks } from "./marks.js";
 
-const SPANS = [["1h", 3600], ["6h", 21600], ["1d", 86400], ["7d", 604800]];
+const SPANS = [
+  ["1h", 3600],
+  ["6h", 21600],
+  ["1d", 86400],
+  ["7d", 604800],
+];
 const KEY_STEPS = 100;
 const SHORTEST_S = 10;
 const STALE_S = 20;
@@ -37,8 +42,7 @@ function around(centre, span) {
   return end < now ? { start: iso(end - span), end: iso(end) } : { start: iso(now - span), end: null };
 }
 
-/** Rounded down, so that the right edge is never in the future. */
-const momentAt = (time) => iso(Math.floor(Math.min(Math.max(time, held.start + 1), held.end)));
+const momentAt = (time) => iso(Math.min(Math.max(time, held.start + 1), held.end));
 
 function pick(time) {
   go({ ...pinned(momentAt(time)), from: null, before: null });
@@ -69,6 +73,7 @@ export function hideTimeline() {
 
 export const repaintTimeline = () => chart.repaint();
 
+/** Draws the lines, and gives the function that adds the marks, which take longer to find. */
 export async function showTimeline({ place, moment, get }) {
   const agent = place.view === "agent" ? place.id : place.agent;
   const key = JSON.stringify([place.start, place.end, agent]);
@@ -85,12 +90,13 @@ export async function showTimeline({ place, moment, get }) {
   drawHeader(place, families, family, agent);
   drawCaption(place);
   chart.show({ ...held, family, ...instants });
-  if (!held.marks) {
+  return async () => {
+    if (held.marks) return;
     const mine = held;
     mine.marks = await loadMarks(get, mine, agent);
-    if (held === mine) chart.show({ ...held, family, ...instants });
+    chart.show({ ...mine, family, ...instants });
     drawCaption(place);
-  }
+  };
 }
 
 async function load(key, agent, place, moment, get) {
@@ -99,7 +105,11 @@ async function load(key, agent, place, moment, get) {
     place.at ? get("v1/moment") : moment,
   ]);
   now = seconds(present.instant);
-  const points = reply.points.map((point) => ({ ...point, seconds: seconds(point.time), levels: addLevels(point.resources) }));
+  const points = reply.points.map((point) => ({
+    ...point,
+    seconds: seconds(point.time),
+    levels: addLevels(point.resources),
+  }));
   const [start, end] = [points[0].seconds, points.at(-1).seconds];
   // Until the new marks are in, the old ones stay, so that a live chart does not blink.
   const lastMarks = held?.key === key ? (held.marks ?? held.lastMarks) : null;
@@ -107,17 +117,32 @@ async function load(key, agent, place, moment, get) {
 }
 
 function drawHeader(place, families, family, agent) {
-  const period = ([label, span]) => [label, place.at ? around(instants.at ?? held.start, span) : { start: `${label} ago`, end: null }];
+  const period = ([label, span]) => [
+    label,
+    place.at ? around(instants.at ?? held.start, span) : { start: `${label} ago`, end: null },
+  ];
   const chosen = SPANS.findIndex(([, span]) => Math.abs(span - (held.end - held.start)) < span / 50);
   const keys = ["capacity", "reserved", "allocated", "gap", "finding", "refusal"];
   redraw(
     header,
     el("h2", agent ?? "Cluster"),
-    families.length > 0 && choices("Resource", families.map((resource) => [resource, { resource }]), families.indexOf(family)),
+    families.length > 0 &&
+      choices(
+        "Resource",
+        families.map((resource) => [resource, { resource }]),
+        families.indexOf(family),
+      ),
     el(
       "div.aside",
-      el("span.legend", keys.map((name) => el("span", el("i.key", { class: name }), name))),
-      choices("Period", [...SPANS.map(period), ["All", { start: null, end: null }]], place.start ? chosen : SPANS.length),
+      el(
+        "span.legend",
+        keys.map((name) => el("span", el("i.key", { class: name }), name)),
+      ),
+      choices(
+        "Period",
+        [...SPANS.map(period), ["All", { start: null, end: null }]],
+        place.start ? chosen : SPANS.length,
+      ),
     ),
   );
 }
@@ -137,5 +162,9 @@ function drawCaption(place) {
     held.marks?.partial && "Only the latest findings and refusals are marked",
     place.end ? `${when(iso(held.start))} to ${when(iso(held.end))} UTC` : `Since ${when(iso(held.start))} UTC`,
   ];
-  redraw(caption, el("span", picked || "Click to pick a moment, drag to compare two."), el("span", notes.filter(Boolean).join(" · ")));
+  redraw(
+    caption,
+    el("span", picked || "Click to pick a moment, drag to compare two."),
+    el("span", notes.filter(Boolean).join(" · ")),
+  );
 }

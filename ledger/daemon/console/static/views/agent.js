@@ -15,8 +15,14 @@ export async function agentView(context) {
     atThisMoment(context),
     get("v1/events", { agent: place.id, to: moment.position, order: "newest", limit: HISTORY_ENTRIES }),
   ]);
-  const links = [link({ view: "changes", agent: place.id }, "Changes"), link({ view: "findings", agent: place.id }, "Findings"), link({ view: "log", agent: place.id }, "Whole log")];
-  const history = log.entries.length ? entryList(log.entries, context) : empty(log.more ? "No entries lately" : "No entries by this moment");
+  const links = [
+    link({ view: "changes", agent: place.id }, "Changes"),
+    link({ view: "findings", agent: place.id }, "Findings"),
+    link({ view: "log", agent: place.id }, "Whole log"),
+  ];
+  const history = log.entries.length
+    ? entryList(log.entries, context)
+    : empty(log.more ? "No entries lately" : "No entries by this moment");
   return [present, card("History", links, history)];
 }
 
@@ -25,29 +31,51 @@ async function atThisMoment({ place, moment, get }) {
   let replies;
   try {
     const at = { at: place.at };
-    replies = await Promise.all([get(`v1/agents/${id}`, at), get(`v1/why/${id}`, at), get("v1/findings", { ...at, agent: place.id })]);
+    replies = await Promise.all([
+      get(`v1/agents/${id}`, at),
+      get(`v1/why/${id}`, at),
+      get("v1/findings", { ...at, agent: place.id }),
+    ]);
   } catch (error) {
     if (error.status !== 404) throw error;
     return card(place.id, null, empty("No such agent at this moment", error.message));
   }
-  const [{ agents: [agent] }, why, { findings }] = replies;
+  const [
+    {
+      agents: [agent],
+    },
+    why,
+    { findings },
+  ] = replies;
   const colour = roleColours(agent);
   const disks = agent.total.filter((each) => each.name === "disk");
   const parts = [
     disks.some((each) => diskOf(each) || volumeOf(each)) && card("Disks", null, diskTable(agent, disks, colour)),
     agent.volumes.length > 0 && card("Volumes", null, volumeTable(agent.volumes)),
-    why.attachments.some((each) => each.limit !== null || each.in_use) && card("Attach slots", null, why.attachments.map((each) => slots(each, agent))),
+    why.attachments.some((each) => each.limit !== null || each.in_use) &&
+      card(
+        "Attach slots",
+        null,
+        why.attachments.map((each) => slots(each, agent)),
+      ),
   ];
   return [
     heading(agent),
     findings.length > 0 && card("Open findings", null, findingsTable(findings, moment)),
-    card("Resources by holder", roleLegend(colour), why.resources.length ? resourceRows(why.resources, colour, place) : empty("It has no resources")),
+    card(
+      "Resources by holder",
+      roleLegend(colour),
+      why.resources.length ? resourceRows(why.resources, colour, place) : empty("It has no resources"),
+    ),
     parts,
   ];
 }
 
 function heading(agent) {
-  const attribute = (each) => pill(`${each.name}: ${agent.attribute_spellings[each.name] ?? each.text?.value ?? amountOf({ ...each, name: "" })}`);
+  const attribute = (each) =>
+    pill(
+      `${each.name}: ${agent.attribute_spellings[each.name] ?? each.text?.value ?? amountOf({ ...each, name: "" })}`,
+    );
   const domain = agent.domain?.fault_domain;
   return el(
     "div.heading",
@@ -62,19 +90,28 @@ function heading(agent) {
 }
 
 function roleColours(agent) {
-  const roles = new Set([...agent.allocations.map((each) => each.role), ...agent.total.map(roleOf).filter((role) => role !== "*")]);
+  const roles = new Set([
+    ...agent.allocations.map((each) => each.role),
+    ...agent.total.map(roleOf).filter((role) => role !== "*"),
+  ]);
   return new Map([...roles].sort().map((role, index) => [role, `role${index % ROLE_COLOURS}`]));
 }
 
 function roleLegend(colour) {
   const key = (classes, text) => el("span", el("i.swatch", { class: classes }), text);
-  return el("span.legend", [...colour].map(([role, name]) => key(name, role)), key("idle", "reserved, unused"), key("free", "free"));
+  return el(
+    "span.legend",
+    [...colour].map(([role, name]) => key(name, role)),
+    key("idle", "reserved, unused"),
+    key("free", "free"),
+  );
 }
 
 /** Each part is `[size, classes, title]`. */
 function bar(parts) {
   const sum = parts.reduce((total, [size]) => total + size, 0);
-  const part = ([size, classes, title]) => el("i", { class: classes, title, style: { flex: String((100 * size) / sum) } });
+  const part = ([size, classes, title]) =>
+    el("i", { class: classes, title, style: { flex: String((100 * size) / sum) } });
   return el("span.bar", parts.filter(([size]) => size > 0).map(part));
 }
 
@@ -84,12 +121,18 @@ function shares(accounts) {
   held.sort((a, b) => a.role.localeCompare(b.role) || b.amount - a.amount);
   const unheld = accounts.filter((account) => account.free > 0 && !(account.shared && account.holders.length));
   unheld.sort((a, b) => !a.reserved_for - !b.reserved_for);
-  return [...held, ...unheld.map((account) => ({ role: account.reserved_for, amount: account.free, cause: account.made, account }))];
+  return [
+    ...held,
+    ...unheld.map((account) => ({ role: account.reserved_for, amount: account.free, cause: account.made, account })),
+  ];
 }
 
 function resourceRows(accounts, colour, place) {
   const groups = [...Map.groupBy(accounts, (account) => account.resource)].sort(([a], [b]) => byUsualOrder(a, b));
-  const chosen = Math.max(0, groups.findIndex(([name]) => familyOf(name) === place.resource));
+  const chosen = Math.max(
+    0,
+    groups.findIndex(([name]) => familyOf(name) === place.resource),
+  );
   return groups.map(([name, group], index) => {
     const sum = (field) => group.reduce((total, account) => total + account[field], 0);
     const rows = shares(group);
@@ -97,34 +140,60 @@ function resourceRows(accounts, colour, place) {
     const label = (row) => (row.allocation ? (row.name ?? row.allocation) : row.role ? "reserved, unused" : "free");
     // A shared volume is there once, however many hold it.
     const width = (row) => row.amount / ((row.account.shared && row.account.holders.length) || 1);
-    const rest = sum("excess") > 0 ? pill(`${amount(name, sum("excess"))} over`, "bad") : dim(`${amount(name, sum("free"))} left`);
+    const rest =
+      sum("excess") > 0 ? pill(`${amount(name, sum("excess"))} over`, "bad") : dim(`${amount(name, sum("free"))} left`);
     const summary = [
       el("b", name),
       bar(rows.map((row) => [width(row), look(row), `${label(row)}: ${amount(name, row.amount)}`])),
       el("span.number", `${amount(name, sum("allocated"))} of ${amount(name, sum("total"))}`),
       el("span.number", rest),
     ];
-    const holder = (row) => (row.allocation ? link({ view: "log", allocation: row.allocation }, label(row)) : dim(label(row)));
+    const holder = (row) =>
+      row.allocation ? link({ view: "log", allocation: row.allocation }, label(row)) : dim(label(row));
     const columns = [
       { title: "Holder", cell: (row) => [el("i.swatch", { class: look(row) }), holder(row)], kind: "name" },
       { title: "Amount", cell: (row) => amount(name, row.amount), kind: "number" },
       { title: "Role", cell: (row) => row.role, kind: "name" },
       rows.some((row) => row.framework) && { title: "Framework", cell: (row) => row.framework, kind: "name" },
-      group.some(({ kind }) => kind !== name) && { title: "Out of", cell: ({ account }) => (account.kind === name ? dim("unreserved") : account.kind), kind: "whole" },
+      group.some(({ kind }) => kind !== name) && {
+        title: "Out of",
+        cell: ({ account }) => (account.kind === name ? dim("unreserved") : account.kind),
+        kind: "whole",
+      },
       { title: "Since", cell: ({ cause }) => cause && entryLink(cause.time, cause.position) },
-      { title: "By", cell: ({ cause }) => cause && [cause.principal ?? cause.source, cause.reason && dim(" ", el("q", cause.reason))], kind: "name" },
+      {
+        title: "By",
+        cell: ({ cause }) =>
+          cause && [cause.principal ?? cause.source, cause.reason && dim(" ", el("q", cause.reason))],
+        kind: "name",
+      },
     ];
-    const node = folded(`resource-${name}-${chosen}`, summary, () => el("div", table(columns.filter(Boolean), rows)), index === chosen);
+    const node = folded(
+      `resource-${name}-${chosen}`,
+      summary,
+      () => el("div", table(columns.filter(Boolean), rows)),
+      index === chosen,
+    );
     node.classList.add("resource");
     return node;
   });
 }
 
 function diskTable(agent, disks, colour) {
-  const held = Map.groupBy(agent.allocated.filter((each) => each.name === "disk"), diskOf);
-  const free = Map.groupBy(agent.available.filter((each) => each.name === "disk" && !each.shared), diskOf);
+  const held = Map.groupBy(
+    agent.allocated.filter((each) => each.name === "disk"),
+    diskOf,
+  );
+  const free = Map.groupBy(
+    agent.available.filter((each) => each.name === "disk" && !each.shared),
+    diskOf,
+  );
   const sum = (entries = []) => entries.reduce((total, each) => total + sizeOf(each), 0);
-  const part = (look) => (each) => [sizeOf(each), look(roleOf(each)), `${volumeOf(each) ?? roleOf(each)}: ${amountOf(each)}`];
+  const part = (look) => (each) => [
+    sizeOf(each),
+    look(roleOf(each)),
+    `${volumeOf(each) ?? roleOf(each)}: ${amountOf(each)}`,
+  ];
   const used = part((role) => colour.get(role) ?? "used");
   const unused = part((role) => (role === "*" ? "free" : `idle ${colour.get(role)}`));
   const parts = (disk) => [...(held.get(disk) ?? []).map(used), ...(free.get(disk) ?? []).toReversed().map(unused)];
@@ -141,7 +210,11 @@ function diskTable(agent, disks, colour) {
 
 function volumeTable(volumes) {
   const columns = [
-    { title: "Volume", cell: (each) => [link({ view: "log", volume: each.id }, each.id), each.shared && [" ", pill("shared")]], kind: "name" },
+    {
+      title: "Volume",
+      cell: (each) => [link({ view: "log", volume: each.id }, each.id), each.shared && [" ", pill("shared")]],
+      kind: "name",
+    },
     { title: "Size", cell: (each) => amount("disk", each.size), kind: "number" },
     { title: "Role", cell: (each) => each.role, kind: "name" },
     { title: "Container path", cell: (each) => each.container_path, kind: "name" },
@@ -154,19 +227,33 @@ function volumeTable(volumes) {
 
 function slots({ driver, in_use: inUse, limit, limits, holders }, agent) {
   const names = new Map(agent.allocations.map((each) => [each.id, each.labels.name ?? each.id]));
-  const source = ([name, value]) => pill(`${words(name)} ${count(value)}${value === limit ? ", in force" : ""}`, value === limit ? "accent" : "");
+  const source = ([name, value]) =>
+    pill(`${words(name)} ${count(value)}${value === limit ? ", in force" : ""}`, value === limit ? "accent" : "");
   const summary = [
     el("b", driver),
-    el("span.fields", limit !== null && meter({ capacity: limit, allocated: inUse }), Object.entries(limits).map(source)),
+    el(
+      "span.fields",
+      limit !== null && meter({ capacity: limit, allocated: inUse }),
+      Object.entries(limits).map(source),
+    ),
     el("span.number", limit === null ? `${inUse}, no limit` : `${inUse} of ${count(limit)}`),
-    el("span.number", limit !== null && (inUse > limit ? pill(`${inUse - limit} over`, "bad") : dim(`${count(limit - inUse)} left`))),
+    el(
+      "span.number",
+      limit !== null && (inUse > limit ? pill(`${inUse - limit} over`, "bad") : dim(`${count(limit - inUse)} left`)),
+    ),
   ];
   const columns = [
     { title: "Volume", cell: (each) => link({ view: "log", volume: each.volume }, each.volume), kind: "name" },
-    { title: "Held by", cell: (each) => names.get(each.allocation) ?? each.allocation ?? dim("the agent"), kind: "name" },
+    {
+      title: "Held by",
+      cell: (each) => names.get(each.allocation) ?? each.allocation ?? dim("the agent"),
+      kind: "name",
+    },
     { title: "Since", cell: ({ cause }) => cause && entryLink(cause.time, cause.position) },
   ];
-  const node = folded(`slots-${driver}`, summary, () => el("div", holders.length ? table(columns, holders) : empty("Nothing is attached")));
+  const node = folded(`slots-${driver}`, summary, () =>
+    el("div", holders.length ? table(columns, holders) : empty("Nothing is attached")),
+  );
   node.classList.add("resource", "slots");
   return node;
 }

@@ -13,7 +13,16 @@ export async function attention({ place, moment, get }) {
     get("v1/events", { to: moment.position, refused: true, order: "newest", limit: MAX_REFUSALS }),
   ]);
   const row = (changes, label, time, text) =>
-    el("li", el("a", { href: href(changes), title: text }, label, el("span.text", text), dim(`${duration(seconds(moment.instant) - seconds(time))} ago`)));
+    el(
+      "li",
+      el(
+        "a",
+        { href: href(changes), title: text },
+        label,
+        el("span.text", text),
+        dim(`${duration(seconds(moment.instant) - seconds(time))} ago`),
+      ),
+    );
   const byCode = [...Map.groupBy(findings.toReversed(), (finding) => finding.code)];
   const open = byCode.slice(0, MAX_FINDING_ROWS).map(([code, [latest, ...more]]) => {
     const label = pill(`${words(code)}${more.length ? ` × ${count(more.length + 1)}` : ""}`, "warn");
@@ -21,12 +30,25 @@ export async function attention({ place, moment, get }) {
   });
   const refused = log.entries.map((entry) => {
     const event = entry.events.find((each) => each.type === "request_refused");
-    return row({ view: "log", refused: true, before: entry.position + 1 }, pill(words(event.code), "bad"), entry.time, event.message);
+    return row(
+      { view: "log", refused: true, before: entry.position + 1 },
+      pill(words(event.code), "bad"),
+      entry.time,
+      event.message,
+    );
   });
   const list = (rows, otherwise) => el("ul.digest", rows.length ? rows : el("li.dim", otherwise));
   return el(
     "div.stack",
-    card("Open findings", link({ view: "findings" }, findings.length ? `All ${count(findings.length)}` : "History"), list(open, "None at this moment.")),
-    card("Latest refusals", link({ view: "log", refused: true }, "All"), list(refused, log.more ? "None lately." : "None so far.")),
+    card(
+      "Open findings",
+      link({ view: "findings" }, findings.length ? `All ${count(findings.length)}` : "History"),
+      list(open, "None at this moment."),
+    ),
+    card(
+      "Latest refusals",
+      link({ view: "log", refused: true }, "All"),
+      list(refused, log.more ? "None lately." : "None so far."),
+    ),
   );
 }

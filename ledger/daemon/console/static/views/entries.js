@@ -8,7 +8,10 @@ import { describeAll, isResourceList } from "../resources.js";
 const SHOWN_EVENTS = 6;
 const TONES = new Map([
   ["request_refused", "bad"],
-  ...["finding_opened", "finding_updated", "gap_opened", "agent_removed", "agent_status_changed"].map((type) => [type, "warn"]),
+  ...["finding_opened", "finding_updated", "gap_opened", "agent_removed", "agent_status_changed"].map((type) => [
+    type,
+    "warn",
+  ]),
   ...["finding_cleared", "gap_closed"].map((type) => [type, "good"]),
   ...["allocated", "released", "allocation_changed", "source_marked", "scheduler_compared"].map((type) => [type, ""]),
 ]);
@@ -42,7 +45,8 @@ function field([name, value]) {
 function eventBody({ type, agent, ...event }, position) {
   const where = agent && el("span", agentLink(agent, { at: position - (type === "agent_removed"), from: null }));
   if (type === "request_refused") return refusal(event, where);
-  if (type.startsWith("finding_")) return el("div.fields", where, el("b", words(event.code)), el("span", event.message ?? event.subject));
+  if (type.startsWith("finding_"))
+    return el("div.fields", where, el("b", words(event.code)), el("span", event.message ?? event.subject));
   const { info, consumed, produced, allocation, labels, uid, ...rest } = event;
   const resources = UNDOING.includes(type) ? consumed : (produced ?? (rest.total ? null : info?.resources));
   // A pod's id is a UID, and people know it by its name.
@@ -57,12 +61,26 @@ function refusal({ request, code, message, violations, repeats }, where) {
     el(
       "li",
       el("p", each.message),
-      el("dl", [["Wanted", each.wanted], ["Found", each.found], ["Fix", each.fix]].map(([name, text]) => [el("dt", name), el("dd", text)])),
+      el(
+        "dl",
+        [
+          ["Wanted", each.wanted],
+          ["Found", each.found],
+          ["Fix", each.fix],
+        ].map(([name, text]) => [el("dt", name), el("dd", text)]),
+      ),
     );
   const asked = request.type ?? "transaction";
   return el(
     "div",
-    el("div.fields", where, el("b", words(code)), field(["request", asked]), request.framework && field(["framework", request.framework]), repeats > 0 && field(["repeats", repeats])),
+    el(
+      "div.fields",
+      where,
+      el("b", words(code)),
+      field(["request", asked]),
+      request.framework && field(["framework", request.framework]),
+      repeats > 0 && field(["repeats", repeats]),
+    ),
     el("ul.violations", violations.length ? violations.map(violation) : el("li", message)),
   );
 }
@@ -70,12 +88,17 @@ function refusal({ request, code, message, violations, repeats }, where) {
 function provenance({ principal, origin, reason }) {
   const seen = origin && `${origin.imported ? "imported from" : "seen in"} ${origin.source}`;
   const inferred = origin?.inferred && (origin.after ? `inferred, some time after ${when(origin.after)}` : "inferred");
-  return [principal && filterLink("principal", principal), dim([seen, inferred].filter(Boolean).join(", ")), reason && el("q", reason)];
+  return [
+    principal && filterLink("principal", principal),
+    dim([seen, inferred].filter(Boolean).join(", ")),
+    reason && el("q", reason),
+  ];
 }
 
 function entryRow(entry, picked) {
   const { position, events } = entry;
-  const row = (event) => el("div.event", el("span", pill(words(event.type), TONES.get(event.type) ?? "accent")), eventBody(event, position));
+  const row = (event) =>
+    el("div.event", el("span", pill(words(event.type), TONES.get(event.type) ?? "accent")), eventBody(event, position));
   const rest = events.slice(SHOWN_EVENTS);
   const stamp = { href: href({ at: position, before: null }), title: "Move every view to this entry" };
   return el(
@@ -85,7 +108,8 @@ function entryRow(entry, picked) {
     el(
       "div.events",
       events.slice(0, SHOWN_EVENTS).map(row),
-      rest.length > 0 && folded(`rest-${position}`, `${count(rest.length)} more events`, () => el("div.events", rest.map(row))),
+      rest.length > 0 &&
+        folded(`rest-${position}`, `${count(rest.length)} more events`, () => el("div.events", rest.map(row))),
     ),
     el("div.who", provenance(entry)),
     folded(`json-${position}`, "JSON", () => asJson(entry)),
@@ -93,5 +117,8 @@ function entryRow(entry, picked) {
 }
 
 export function entryList(entries, { place, moment }) {
-  return el("ol.entries", entries.map((entry) => entryRow(entry, place.at && entry.position === moment.position)));
+  return el(
+    "ol.entries",
+    entries.map((entry) => entryRow(entry, place.at && entry.position === moment.position)),
+  );
 }

@@ -13,7 +13,8 @@ const collator = new Intl.Collator("en", { numeric: true });
 export async function fleetView(context) {
   const { place, get } = context;
   const [{ agents }, aside] = await Promise.all([get("v1/fleet", { at: place.at }), attention(context)]);
-  if (!agents.length) return card("Fleet", null, empty("No agents at this moment", "Pick a later one on the timeline."));
+  if (!agents.length)
+    return card("Fleet", null, empty("No agents at this moment", "Pick a later one on the timeline."));
   const totals = new Map();
   for (const agent of agents) {
     agent.levels = addLevels(agent.resources);
@@ -24,27 +25,32 @@ export async function fleetView(context) {
   const families = usual.slice(0, MAX_FAMILIES);
   if (chosen && !families.includes(chosen)) families.push(chosen);
 
-  const [map, list] = [el("div.heat-body"), el("div")];
-  let found;
-  function drawList() {
+  const [map, list] = [el("div"), el("div")];
+  function draw() {
+    const found = sorted(matching(agents, here().search ?? ""));
     const shown = Number(here().rows) || undefined;
-    const rows = table(columns(families, drawList), sorted(found), { shown, onmore: (rows) => note({ rows }) });
-    redraw(list, found.length ? rows : empty("No agent matches", "Search looks at ids, hostnames, attributes, statuses and findings."));
-  }
-  function search() {
-    found = matching(agents, here().search ?? "");
+    const rows = table(columns(families, draw), found, { shown, onmore: (rows) => note({ rows }) });
+    redraw(
+      list,
+      found.length
+        ? rows
+        : empty("No agent matches", "Search looks at ids, hostnames, attributes, statuses and findings."),
+    );
     redraw(map, heatMap(found, chosen));
-    drawList();
   }
-  search();
+  draw();
   return [
-    el("div.tiles", agentsTile(agents), families.map((family) => tile(family, totals.get(family), family === chosen))),
+    el(
+      "div.tiles",
+      agentsTile(agents),
+      families.map((family) => tile(family, totals.get(family), family === chosen)),
+    ),
     el("div.split", card(chosen ? `Allocated ${chosen} by agent` : "Agents", heatLegend(), map), aside),
-    card("Agents", searchBox(search), list),
+    card("Agents", searchBox(draw), list),
   ];
 }
 
-function searchBox(search) {
+function searchBox(draw) {
   return el("input.search", {
     type: "search",
     "aria-label": "Search agents",
@@ -53,7 +59,7 @@ function searchBox(search) {
     "data-key": "search",
     oninput: (event) => {
       note({ search: event.target.value, rows: null });
-      search();
+      draw();
     },
   });
 }
@@ -62,7 +68,9 @@ function matching(agents, search) {
   const terms = search.toLowerCase().split(/\s+/).filter(Boolean);
   return agents.filter((agent) => {
     const { id, hostname, status, schedulable, attributes, findings } = agent;
-    agent.text ??= [id, hostname, status, schedulable ? "" : "cordoned", ...attributes, ...findings].join(" ").toLowerCase();
+    agent.text ??= [id, hostname, status, schedulable ? "" : "cordoned", ...attributes, ...findings]
+      .join(" ")
+      .toLowerCase();
     return terms.every((term) => agent.text.includes(term));
   });
 }
@@ -99,7 +107,12 @@ function heatMap(agents, family) {
     const level = agent.levels.get(family);
     const used = level ? percent(level.allocated, level.capacity) : "–";
     const heat = !level ? "none" : share(level) > 1 ? "over" : `h${Math.ceil(share(level) * HEAT_STEPS)}`;
-    const facts = [agent.id, level ? `${used}: ${outOf(family, level)}` : `no ${family}`, agent.status, ...agent.findings.map(words)];
+    const facts = [
+      agent.id,
+      level ? `${used}: ${outOf(family, level)}` : `no ${family}`,
+      agent.status,
+      ...agent.findings.map(words),
+    ];
     // The table is the way to an agent by keyboard, and has the same facts.
     return el(
       "a",
@@ -121,7 +134,9 @@ function heatLegend() {
 }
 
 const fullest = (agent) =>
-  Object.values(agent.attachments).sort((a, b) => b.in_use / (b.limit ?? Infinity) - a.in_use / (a.limit ?? Infinity))[0];
+  Object.values(agent.attachments).sort(
+    (a, b) => b.in_use / (b.limit ?? Infinity) - a.in_use / (a.limit ?? Infinity),
+  )[0];
 
 const SORT_KEYS = new Map([
   ["status", (agent) => ["active", "unreachable", "missing"].indexOf(agent.status) * 2 + !agent.schedulable],
@@ -140,20 +155,25 @@ function sorted(agents) {
   return agents.toSorted(key ? (a, b) => sign * (key(a) - key(b)) || byId(a, b) : (a, b) => sign * byId(a, b));
 }
 
-function columns(families, drawList) {
+function columns(families, draw) {
   const order = here().sort ?? "id";
   function column(name, label, cell, kind) {
     const first = name === "id" ? name : `-${name}`;
     const next = order !== first ? first : name === "id" ? "-id" : name;
     const onclick = () => {
       note({ sort: next });
-      drawList();
+      draw();
     };
     const title = el("button", { type: "button", onclick, "data-key": `sort-${name}` }, label);
     return { title, cell, kind, sorted: order === name ? "ascending" : order === `-${name}` && "descending" };
   }
   return [
-    column("id", "Agent", (agent) => [agentLink(agent.id), agent.hostname !== agent.id && dim(" ", agent.hostname)], "name"),
+    column(
+      "id",
+      "Agent",
+      (agent) => [agentLink(agent.id), agent.hostname !== agent.id && dim(" ", agent.hostname)],
+      "name",
+    ),
     column("status", "Status", statusPill),
     ...families.map((family) => column(`of:${family}`, family, (agent) => levelCell(family, agent.levels.get(family)))),
     column("allocations", "Allocations", (agent) => count(agent.allocations), "number"),
@@ -164,15 +184,21 @@ function columns(families, drawList) {
 }
 
 function levelCell(family, level) {
-  return level && el("span.level", { title: outOf(family, level) }, meter(level), percent(level.allocated, level.capacity));
+  return (
+    level && el("span.level", { title: outOf(family, level) }, meter(level), percent(level.allocated, level.capacity))
+  );
 }
 
 function slotsCell(slots) {
   if (!slots) return null;
   const text = `${slots.in_use} / ${slots.limit ?? "∞"}`;
-  return slots.limit !== null && slots.in_use >= slots.limit ? pill(text, slots.in_use > slots.limit ? "bad" : "warn") : text;
+  return slots.limit !== null && slots.in_use >= slots.limit
+    ? pill(text, slots.in_use > slots.limit ? "bad" : "warn")
+    : text;
 }
 
 function findingsCell({ findings }) {
-  return findings.length ? [pill(words(findings[0]), "warn"), findings.length > 1 && dim(` +${findings.length - 1}`)] : null;
+  return findings.length
+    ? [pill(words(findings[0]), "warn"), findings.length > 1 && dim(` +${findings.length - 1}`)]
+    : null;
 }

@@ -18,7 +18,8 @@ export async function logView(context) {
   const period = { from: place.from, to: moment.position, before: place.before };
   const kind = { refused: place.refused, marks: place.marks || place.type ? null : false };
   const kinds = KINDS.map(([label, changes]) => [label, { ...changes, before: null }]);
-  const frame = (...body) => card("Log", choices("Entries", kinds, place.refused ? 1 : place.marks ? 2 : 0), filterForm(filters), body);
+  const frame = (...body) =>
+    card("Log", choices("Entries", kinds, place.refused ? 1 : place.marks ? 2 : 0), filterForm(filters), body);
   let page;
   try {
     page = await get("v1/events", { ...filters, ...period, ...kind, order: "newest", limit: PAGE_ENTRIES });
@@ -27,7 +28,9 @@ export async function logView(context) {
     if (error.code === "malformed") return frame(empty("This filter cannot be used", error.message));
     throw error;
   }
-  const advice = page.more ? "None in the entries searched so far." : "Names must match in full. Entries after the picked moment are left out.";
+  const advice = page.more
+    ? "None in the entries searched so far."
+    : "Names must match in full. Entries after the picked moment are left out.";
   return frame(
     place.before && el("a.more", { href: href({ before: null }) }, "Back to the newest"),
     page.entries.length ? entryList(page.entries, context) : empty("No entries match", advice),
@@ -42,7 +45,21 @@ function filterForm(filters) {
     go({ ...Object.fromEntries(typed), before: null });
   }
   const input = (name) =>
-    el("input", { name, value: filters[name], placeholder: name, "aria-label": name, "data-key": name, autocomplete: "off", spellcheck: "false" });
+    el("input", {
+      name,
+      value: filters[name],
+      placeholder: name,
+      "aria-label": name,
+      "data-key": name,
+      autocomplete: "off",
+      spellcheck: "false",
+    });
   const none = Object.fromEntries([...FILTERS, "before"].map((name) => [name, null]));
-  return el("form.filters", { onsubmit }, FILTERS.map(input), el("button", "Filter"), Object.values(filters).some(Boolean) && link(none, "Clear"));
+  return el(
+    "form.filters",
+    { onsubmit },
+    FILTERS.map(input),
+    el("button", "Filter"),
+    Object.values(filters).some(Boolean) && link(none, "Clear"),
+  );
 }

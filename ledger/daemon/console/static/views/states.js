@@ -9,6 +9,7 @@ export const loading = () => el("div.skeleton", { role: "status", "aria-label": 
 
 export function emptyLedger() {
   const commands = [
+    `export RESLEDGER_URL=${location.origin}`,
     "resledger agent register a1 --resources 'cpus:8;mem:16384'",
     "kubectl get nodes,pods -A -o json | resledger import kubernetes -",
     "resledger demo --listen 127.0.0.1:7051",
@@ -26,7 +27,11 @@ export function failed(error, retry) {
   return panel(
     title,
     el("p", { role: "alert" }, error.message),
-    el("p.actions", el("button", { type: "button", onclick: () => retry() }, "Try again"), link(start, "The fleet, now")),
+    el(
+      "p.actions",
+      el("button", { type: "button", onclick: () => retry() }, "Try again"),
+      link(start, "The fleet, now"),
+    ),
   );
 }
 

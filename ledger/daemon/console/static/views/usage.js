@@ -19,7 +19,11 @@ export async function usageView({ place, moment, get }) {
   const hours = (value) => duration(value * 3600);
   const aside = [
     el("span", `${when(reply.from)} to ${when(reply.to)} (${hours(reply.period_hours)})`),
-    choices("Group by", GROUPINGS.map((each) => [each, { by: each }]), GROUPINGS.indexOf(by)),
+    choices(
+      "Group by",
+      GROUPINGS.map((each) => [each, { by: each }]),
+      GROUPINGS.indexOf(by),
+    ),
   ];
   const unobserved = `${hours(reply.unobserved_hours)} of this period (${percent(reply.unobserved_hours, reply.period_hours)}) was not observed.`;
   return [
@@ -27,7 +31,9 @@ export async function usageView({ place, moment, get }) {
     card(
       family ? `Usage of ${family} by ${by}` : "Usage",
       aside,
-      family ? usageTable(by, family, [...families.get(family).values()]) : empty("Nothing was allocated or reserved in this period"),
+      family
+        ? usageTable(by, family, [...families.get(family).values()])
+        : empty("Nothing was allocated or reserved in this period"),
     ),
   ];
 }
@@ -50,7 +56,8 @@ function usageTable(by, family, rows) {
   const unit = isSize(family) ? "GiB-hours" : `${family}-hours`;
   const sum = rows.reduce((total, row) => total + row.allocated, 0);
   const most = rows.reduce((highest, row) => Math.max(highest, row.allocated, row.reserved), 0);
-  const name = ({ group }) => (group === null ? dim(`no ${by}`) : by === "agent" ? agentLink(group) : link({ view: "log", [by]: group }, group));
+  const name = ({ group }) =>
+    group === null ? dim(`no ${by}`) : by === "agent" ? agentLink(group) : link({ view: "log", [by]: group }, group);
   const bar = (row, part) => el("i", { class: part, style: { width: `${(100 * row[part]) / most}%` } });
   const hours = (value) => (value ? count(value < 100 ? value : Math.round(value)) : null);
   const heading = (part) => [el("i.key", { class: part }), ` ${capital(part)} ${unit}`];
@@ -61,5 +68,8 @@ function usageTable(by, family, rows) {
     { title: heading("reserved"), cell: (row) => hours(row.reserved), kind: "number" },
     { title: "", cell: (row) => el("span.hours", bar(row, "allocated"), bar(row, "reserved")), kind: "half" },
   ];
-  return table(columns, rows.toSorted((a, b) => b.allocated - a.allocated || b.reserved - a.reserved));
+  return table(
+    columns,
+    rows.toSorted((a, b) => b.allocated - a.allocated || b.reserved - a.reserved),
+  );
 }
