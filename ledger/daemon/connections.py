@@ -7,7 +7,7 @@ and a daemon that was itself held up does not blame its callers.
 import asyncio
 import resource
 from functools import cache
-from typing import Any
+from typing import Any, cast
 
 import httptools
 from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol, RequestResponseCycle
@@ -38,6 +38,24 @@ def connection_limit() -> int:
 
 def _lines(fields: list[tuple[bytes, bytes]]) -> bytes:
     return b"".join(b"%b: %b\r\n" % field for field in fields)
+
+
+class _OneWrite:
+    """Sends a reply's head with its body. uvicorn writes them apart, and each write wakes the caller."""
+
+    __slots__ = ("_head", "_transport", "close", "is_closing")
+
+    def __init__(self, transport: asyncio.Transport) -> None:
+        self._transport, self.close, self.is_closing = transport, transport.close, transport.is_closing
+        self._head: bytes | None = b""
+
+    def write(self, data: bytes) -> None:
+        # A stream's head has no length, and cannot wait for a first chunk.
+        if self._head == b"" and b"\r\ncontent-length: " in data:
+            self._head = data
+        else:
+            self._transport.writelines((self._head, data) if self._head else (data,))
+            self._head = None
 
 
 class BoundedProtocol(HttpToolsProtocol):
@@ -118,6 +136,8 @@ class BoundedProtocol(HttpToolsProtocol):
 
     def _start_asgi_task(self, cycle: RequestResponseCycle, app: Any) -> None:
         self._running = cycle
+        if cycle.scope["method"] != "HEAD":
+            cycle.transport = cast(asyncio.Transport, _OneWrite(self.transport))
         super()._start_asgi_task(cycle, app)
 
     def _disown(self) -> None:

@@ -18,8 +18,9 @@ from typing import Any
 
 from ledger.api import routes
 from ledger.api.codes import Code
-from ledger.api.queries import Query
+from ledger.api.queries import GetAgent, Query
 from ledger.api.replies import LedgerError
+from ledger.daemon.agent_cache import AgentCache
 from ledger.daemon.leadership import Leadership
 from ledger.queries.catalog import answer, is_quick
 from ledger.queries.history import History
@@ -40,6 +41,7 @@ class Readers:
         self._leadership = leadership
         self._pool: ProcessPoolExecutor | None = None
         self._running = 0
+        self._agents = AgentCache()
 
     def check_fresh(self) -> None:
         """Raises while the daemon cannot follow the log."""
@@ -63,6 +65,8 @@ class Readers:
         writer = self._writer
         if self._leadership is not None:
             await self._leadership.refresh()
+        if isinstance(query, GetAgent) and query.at is None and (agent := writer.state.agents.get(query.agent)):
+            return self._agents.reply(writer.state, agent, writer.clock())
         if is_quick(query, writer.state):
             return exact_json.encode(answer(History(writer.journal.log, writer.clock(), writer.state), query))
         if self._running >= MAX_QUERIES_AT_ONCE:

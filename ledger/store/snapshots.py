@@ -59,11 +59,7 @@ def _part_of(agent: str) -> int:
     return zlib.crc32(agent.encode()) % _AGENT_PARTS
 
 
-def capture(state: State) -> list[bytes]:
-    return list(capture_in_steps(state))
-
-
-def capture_in_steps(state: State) -> Iterator[bytes]:
+def capture(state: State) -> Iterator[bytes]:
     """Copies the state's tables at once. Each part is encoded when it is asked for, so writes can go on between."""
     groups = [_Agents([], [], []) for _ in range(_AGENT_PARTS)]
     for agent in state.agents.values():

@@ -142,7 +142,7 @@ class Journal:
     def capture_snapshot(self) -> tuple[Link, Iterator[bytes]]:
         """For `snapshots.pack`, and then `save_snapshot`. Writes may go on while the parts are taken."""
         self._tail_bytes = 0
-        return self.head, snapshots.capture_in_steps(self.state)
+        return self.head, snapshots.capture(self.state)
 
     def save_snapshot(self, link: Link, parts: list[bytes]) -> None:
         self.log.database.save_snapshot(link.position, parts)
