@@ -86,9 +86,8 @@ class SqliteReader(ReadOnly):
     def last_position(self) -> int | None:
         if self.blank:
             return None
-        statement = "SELECT CAST(max(originator_version) AS INTEGER) FROM entries WHERE originator_id = ?"
-        position: int | None = self._query(statement, STREAM)[0][0]
-        return position
+        statement = "SELECT originator_version FROM entries WHERE originator_id = ? ORDER BY 1 DESC LIMIT 1"
+        return next((position for (position,) in self._query(statement, STREAM)), None)
 
     def stray_rows(self) -> int:
         statement = "SELECT count(*) FROM entries WHERE originator_id IS NOT ? OR topic IS NOT ?"

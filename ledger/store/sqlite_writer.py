@@ -12,6 +12,8 @@ from ledger.store.database import SCHEMA_VERSION, STREAM, TOPIC, Row
 from ledger.store.errors import unavailable
 from ledger.store.sqlite import APPLICATION_ID, SqliteReader
 
+# The recorder's own columns. Its table has no rowid, in which a row of over 1 kB takes a whole page more.
+_ENTRIES = "CREATE TABLE entries (originator_id TEXT, originator_version INTEGER PRIMARY KEY, topic TEXT, state BLOB)"
 _SNAPSHOTS = (
     "CREATE TABLE IF NOT EXISTS snapshots (position INTEGER, part INTEGER, data BLOB, PRIMARY KEY (position, part))"
 )
@@ -48,8 +50,7 @@ class SqliteWriter(SqliteReader):
             if self.blank:
                 cursor.execute(f"PRAGMA application_id = {APPLICATION_ID}")
                 cursor.execute(f"PRAGMA user_version = {SCHEMA_VERSION}")
-                for statement in self._recorder.create_table_statements:
-                    cursor.execute(statement)
+                cursor.execute(_ENTRIES)
             cursor.execute(_SNAPSHOTS)
         self.blank = False
 

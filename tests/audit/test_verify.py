@@ -101,10 +101,7 @@ def test_every_swapped_pair_is_caught_at_the_earlier_of_the_two(store, written, 
     "change",
     [
         *("originator_id = 'lof'", "topic = 'entrz'", "topic = NULL", "state = NULL", "state = ''", "state = 7"),
-        *(
-            f"originator_version = {value}"
-            for value in ("-1", "-9", "99", "originator_version + 0.5", "'x'", "9223372036854775807")
-        ),
+        *(f"originator_version = {value}" for value in ("-1", "-9", "99", "9223372036854775807")),
     ],
 )
 def test_an_altered_column_is_caught_at_its_row(store, written, sql, position, change):
