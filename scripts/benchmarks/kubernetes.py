@@ -1,0 +1,131 @@
+"""The memory that Kubernetes's largest cluster takes, and how far the sidecar lags behind a real API server."""
+
+import json
+import os
+import subprocess
+import threading
+import time
+import uuid
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from itertools import cycle
+from pathlib import Path
+from statistics import quantiles
+
+from scripts.benchmarks import report, servers
+from tests.support import kubernetes as k8s
+from tests.support.control_plane import ControlPlane
+from tests.support.processes import DATA, RESLEDGER, eventually
+
+NODES, PODS = 5_000, 150_000
+CHURN_NODES, CHURN_PODS, CHURN_PODS_PER_S = 100, 1_000, 50
+MAX_MIB = 600
+
+
+def _write_dump(path: Path) -> None:
+    """Its pods are those that a real API server stored for the tests, each with a name, UID and owner of its own."""
+    items = json.loads((DATA / "kubernetes" / "resources.json").read_text())["items"]
+    pods = cycle(item for item in items if item["kind"] == "Pod" and item["status"]["phase"] == "Running")
+    with path.open("w") as dump:
+        dump.write('{"apiVersion": "v1", "kind": "List", "items": [\n')
+        dump.write(",\n".join(json.dumps(k8s.node(f"node-{n}", cpu="1000", memory="4Ti")) for n in range(NODES)))
+        for number, pod in zip(range(PODS), pods, strict=False):
+            owner = {"kind": "ReplicaSet", "name": f"service-{number // 10}-5d8c7f9b6", "controller": True}
+            metadata = {"name": f"{owner['name']}-{number}", "uid": str(uuid.uuid4()), "ownerReferences": [owner]}
+            spec = pod["spec"] | {"nodeName": f"node-{number % NODES}"}
+            dump.write(",\n" + json.dumps(pod | {"metadata": pod["metadata"] | metadata, "spec": spec}))
+        dump.write("\n]}\n")
+
+
+def _tree_mib(process: int) -> float:
+    try:
+        children = [
+            int(child)
+            for task in Path(f"/proc/{process}/task").iterdir()
+            for child in (task / "children").read_text().split()
+        ]
+        return servers.rss_mib(process) + sum(map(_tree_mib, children))
+    except (OSError, IndexError):
+        return 0.0
+
+
+@contextmanager
+def _sampling(process: int) -> Iterator[list[float]]:
+    """The RSS of a process with its children, fifty times a second."""
+    samples: list[float] = []
+    stop = threading.Event()
+
+    def sample() -> None:
+        while not stop.wait(0.02):
+            samples.append(_tree_mib(process))
+
+    thread = threading.Thread(target=sample)
+    thread.start()
+    try:
+        yield samples
+    finally:
+        stop.set()
+        thread.join()
+
+
+def _largest_cluster(folder: Path) -> None:
+    dump, store = folder / "dump.json", folder / "largest.db"
+    _write_dump(dump)
+    started = time.perf_counter()
+    importing = subprocess.Popen([RESLEDGER, "import", "kubernetes", dump, "--store", store], stdout=subprocess.DEVNULL)
+    _, status, usage = os.wait4(importing.pid, 0)
+    if status:
+        raise RuntimeError("the import failed")
+    what = f"Importing 5,000 nodes with 150,000 pods, from {dump.stat().st_size / 2**20:.0f} MiB of JSON"
+    report.bounded(what, time.perf_counter() - started, " s")
+    report.bounded("... its peak", usage.ru_maxrss / 1024, " MiB", under=MAX_MIB)
+    with servers.resledger(store, folder) as daemon:
+        daemon.get("/v1/agents/node-1")
+        report.bounded("Serving it", servers.rss_mib(daemon.process.pid, "VmHWM"), " MiB", under=MAX_MIB)
+        with _sampling(daemon.process.pid) as samples:
+            started = time.perf_counter()
+            data = daemon.request("GET", "/v1/state").data
+            taken = time.perf_counter() - started
+        if sum(len(agent["allocations"]) for agent in json.loads(data)["agents"]) != PODS:
+            raise RuntimeError("pods are missing")
+        report.bounded(f"... all of it as one reply of {len(data) / 2**20:.0f} MiB", taken, " s")
+        report.bounded("... the peak then, with the query process", max(samples), " MiB", under=MAX_MIB)
+
+
+def _lag(folder: Path) -> None:
+    """From just before the API call to the moment that a reader of the log's stream is given the entry."""
+    sent: dict[str, float] = {}
+    with closing(ControlPlane(folder)) as plane:
+        plane.start()
+        for number in range(CHURN_NODES):
+            plane.create(k8s.node(f"node-{number}"))
+        with servers.resledger(folder / "lag.db", folder, "--kubernetes", str(plane.admin)) as daemon:
+            eventually(lambda: daemon.logged("source_listed"))
+            stream = daemon.request("GET", "/v1/events?follow=true&type=allocated", preload_content=False)
+            seen: dict[str, float] = {}
+
+            def listen() -> None:
+                for line in filter(bytes.strip, stream):
+                    for event in json.loads(line).get("events", ()):
+                        seen.setdefault(event.get("allocation"), time.perf_counter())
+
+            threading.Thread(target=listen, daemon=True).start()
+            for number in range(CHURN_PODS):
+                started = time.perf_counter()
+                pod = plane.create(k8s.pod(f"pod-{number}", f"node-{number % CHURN_NODES}", cpu="100m"))
+                sent[pod["metadata"]["uid"]] = started
+                if number >= 2 * CHURN_NODES:
+                    plane.delete("Pod", f"pod-{number - 2 * CHURN_NODES}")
+                time.sleep(max(0, started + 1 / CHURN_PODS_PER_S - time.perf_counter()))
+            eventually(lambda: sent.keys() <= seen.keys())
+    percentiles = quantiles([1000 * (seen[uid] - started) for uid, started in sent.items()], n=100)
+    report.bounded(
+        f"Lag behind an API server that gains and loses {CHURN_PODS_PER_S} pods a second", percentiles[49], " ms"
+    )
+    report.bounded("... its p99", percentiles[98], " ms")
+
+
+def measure(folder: Path, rounds: int, seconds: int) -> None:
+    report.bounds()
+    _largest_cluster(folder)
+    _lag(folder)
