@@ -84,7 +84,7 @@ def check_storable(entry):
 def check_showable(state, entry):
     named = {getattr(event, "agent", None) for event in entry.events} & state.agents.keys()
     digest(view_agent(state, state.agents[name]) for name in named)
-    snapshots.capture(state)
+    list(snapshots.capture(state))
 
 
 def request(data):
