@@ -18,7 +18,7 @@ from projections.views import AgentView, AllocationView
 
 A = TypeVar("A")
 
-When = Annotated[str, Meta(min_length=1, max_length=64)]
+When = Annotated[str, Meta(max_length=64)]
 PageSize = Annotated[int, Meta(ge=1, le=MAX_PAGE_ENTRIES)]
 
 # Python keeps `from` for itself.

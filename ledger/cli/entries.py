@@ -7,11 +7,13 @@ import msgspec
 
 from ledger.api.queries import EntryView
 from ledger.cli.output import say, when
-from ledger.cli.units import collection, human_list
+from ledger.cli.units import collection, human, human_list
 from projections.model import exact_json
 from projections.model.shapes import ResourceJson
 
 _MAX_REQUEST_LENGTH = 400
+# An agent with more resources than this is shown by their sums.
+_MAX_SPELT_OUT = 6
 _MAX_UNFILTERED_EVENTS = 8
 
 # Each takes the event's JSON, in which resource lists have been put into words.
@@ -63,14 +65,18 @@ def describe_event(event: dict[str, Any]) -> str:
     extras = [
         f"{name} {words[name]}" for name in _EXTRAS if fields.get(name) is not None and f"{{{name}}}" not in sentence
     ]
-    if name := (event.get("labels") or {}).get("name"):
+    if "allocation" in event and (name := (event.get("labels") or event).get("name")):
         extras.insert(0, name)
     return sentence.format_map(words) + (f" ({', '.join(extras)})" if extras else "")
 
 
 def _words(name: str, value: Any) -> str:
     if name in ("total", "resources", "consumed", "produced", "before") and value is not None:
-        return human_list(collection(msgspec.convert(value, list[ResourceJson])))
+        resources = collection(msgspec.convert(value, list[ResourceJson]))
+        if name != "total" or len(value) <= _MAX_SPELT_OUT:
+            return human_list(resources)
+        sums = ", ".join(f"{each} {human(each, size)}" for each, size in resources.totals().items())
+        return f"{sums}, in {len(value)} parts"
     if name == "roles":
         return ", ".join(value) or "none"
     if name == "limits":

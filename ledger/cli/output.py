@@ -10,6 +10,7 @@ import click
 if TYPE_CHECKING:
     from ledger.api.queries import Reading
     from ledger.api.replies import Reply
+    from projections.state import Gap
 
 # Output that is piped is never wrapped.
 _PIPE_WIDTH = 100_000
@@ -84,7 +85,11 @@ def _print_plainly(headings: Sequence[str], cells: list[list[str]]) -> None:
 def print_reading(reading: "Reading") -> None:
     """Where an answer stands, and whether anyone was watching."""
     say(f"Position {reading.position}, " + (when(reading.time) if reading.time else "the empty ledger"))
-    for gap in reading.gaps:
+    print_gaps(reading.gaps)
+
+
+def print_gaps(gaps: Iterable["Gap"]) -> None:
+    for gap in gaps:
         span = f"from {when(gap.since)} to {when(gap.until)}" if gap.until else f"since {when(gap.since)}"
         say(f"Gap: {gap.source} was not watched {span} ({gap.reason}). This may be out of date.", colour="yellow")
 

@@ -54,7 +54,32 @@ def ask(query: Query[A]) -> A:
         checked = msgspec.json.decode(msgspec.json.encode(query), type=type(query))
     except (msgspec.ValidationError, UnicodeEncodeError) as error:
         raise Malformed(str(error)) from None
-    return open_ledger().ask(checked)
+    try:
+        return open_ledger().ask(checked)
+    except LedgerError as error:
+        name = getattr(query, "agent", None)
+        if error.code == Code.UNKNOWN_AGENT and name and not getattr(query, "at", None) and (at := _removal(name)):
+            message = f"Agent {name} was removed at position {at}. To see it as it was, give --at {at - 1}."
+            raise LedgerError(error.code, message) from None
+        raise
+
+
+def _removal(agent: str) -> int | None:
+    page = open_ledger().ask(GetEvents(agent=agent, type="agent_removed", order="newest", limit=1))
+    return page.entries[0].position if page.entries else None
+
+
+def never_heard_of(agent: str | None) -> LedgerError | None:
+    """For an answer that came back empty, so that a slip of the finger is not taken for an all-clear."""
+    try:
+        if agent is not None:
+            open_ledger().ask(GetAgent(agent=agent))
+    except LedgerError as error:
+        query = GetEvents(agent=agent, refused=False, limit=1)
+        while not (page := open_ledger().ask(query)).entries and page.more:
+            query = replace(query, after=page.next)
+        return None if page.entries else error
+    return None
 
 
 def caller() -> str | None:

@@ -113,14 +113,15 @@ class Committer:
         """One at a time, with requests let in between its commits."""
         async with self._observing:
             steps = observation.steps(self.writer.state)
+            warnings: list[str] = []
             try:
-                while self._write(lambda: self.writer.record(steps, principal=principal)):
+                while self._write(lambda: self.writer.record(steps, warnings, principal=principal)):
                     await asyncio.sleep(0)
             except Refusal as refusal:
                 return refusal.reply()
             except NotLeader as error:
                 return error.reply
-            return self.writer.observed(observation)
+            return self.writer.observed(observation, warnings)
 
     async def _take_snapshot(self) -> None:
         journal = self.writer.journal

@@ -27,6 +27,7 @@ from ledger.queries.history import History
 from ledger.store.log import Log
 from ledger.writer.writer import Writer
 from projections.model import exact_json
+from projections.state import State
 
 WORKERS = 2
 MAX_QUERIES_AT_ONCE = 32
@@ -77,7 +78,9 @@ class Readers:
         )
         self._running += 1
         try:
-            return await asyncio.wrap_future(pool.submit(_answer, self._store, query, writer.clock()))
+            # It saves the worker a second replay, to the head, for the gaps that every answer lists.
+            watched = State(sources=writer.state.sources.copy(), gaps=writer.state.gaps.copy())
+            return await asyncio.wrap_future(pool.submit(_answer, self._store, query, writer.clock(), watched))
         except BrokenExecutor as error:
             if self._pool is pool:
                 self._pool = None
@@ -107,9 +110,9 @@ def _end_with_the_daemon() -> None:
         os._exit(0)
 
 
-def _answer(store: str, query: Query[Any], now: datetime) -> bytes:
+def _answer(store: str, query: Query[Any], now: datetime, watched: State) -> bytes:
     try:
         with closing(Log.open(store)) as log:
-            return exact_json.encode(answer(History(log, now), query))
+            return exact_json.encode(answer(History(log, now, watched=watched), query))
     finally:
         gc.collect(0)

@@ -9,6 +9,7 @@ from ledger.queries.history import History
 from ledger.store.database import Row
 from ledger.store.log import HASH_BYTES, Log, decode
 from projections.model import exact_json
+from projections.model.errors import Malformed
 from projections.model.events import Entry
 from projections.model.times import read_when
 
@@ -60,6 +61,8 @@ def get_events(history: History, query: GetEvents) -> EventsReply:
     wanted, head, newest = Filter(query), history.head, query.order == "newest"
     after = max(query.after, position_before(history, query.since)) if query.since else query.after
     until = min(history.locate(query.until).position, head if query.before is None else query.before - 1)
+    if query.since and query.until and after > history.locate(query.until).position:
+        raise Malformed("the period ends before it begins")
     if newest:
         rows = rows_backward(history.log, max(after, until - MAX_SCANNED_ENTRIES), until)
     else:

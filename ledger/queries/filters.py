@@ -75,6 +75,9 @@ class Filter:
         if self._types and event["type"] not in self._types:
             return False
         found = list(_texts("", event)) if self._names else []
+        if "allocation" in event:
+            # People know a pod by its name.
+            found.append(("allocation", (event.get("labels") or event).get("name", "")))
         return all(
             any(
                 key in _NAMING_KEYS[what] and (is_within(text, name) if what == "role" else text == name)

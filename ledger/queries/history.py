@@ -23,13 +23,15 @@ class Moment(NamedTuple):
 
 
 class History:
-    """Give `live` where the latest state is at hand. It is only read."""
+    """Give `live` where the latest state is at hand, or `watched` for just its sources and gaps. Both are only read."""
 
-    def __init__(self, log: Log, now: datetime, live: State | None = None) -> None:
+    def __init__(self, log: Log, now: datetime, live: State | None = None, watched: State | None = None) -> None:
         self.log = log
         self.now = now
         self.head = live.position if live else log.head()
         self._live = live
+        if watched is not None:
+            self.cluster = watched
 
     def locate(self, when: str | None) -> Moment:
         if when is None:
@@ -60,7 +62,7 @@ class History:
 
     @cached_property
     def cluster(self) -> State:
-        """The latest state, perhaps without its agents."""
+        """The latest state, of which only the sources and gaps can be relied on."""
         return self._live or state_at(self.log, self.head, NOBODY)
 
     def agent(self, position: int, name: str) -> tuple[State, Agent]:

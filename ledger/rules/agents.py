@@ -9,9 +9,9 @@ from ledger.rules.flags import Flags, read_flags
 from ledger.rules.recovery import Restart, judge
 from ledger.rules.subjects import find_agent
 from projections.model import events
-from projections.model.events import DEFAULT_PORT, AgentInfo
+from projections.model.events import DEFAULT_PORT, AgentInfo, Violation
 from projections.model.resources import Resources
-from projections.state import Agent, State
+from projections.state import Agent
 
 
 def read_agent_flags(request: AgentFlags) -> Flags:
@@ -24,23 +24,20 @@ def _info(request: AgentFlags, flags: Flags, hostname: str, port: int) -> AgentI
     return AgentInfo(hostname, flags.resources, port, flags.attributes, request.domain, flags.mesos_reading)
 
 
-def _require_new(state: State, name: str) -> None:
-    agent = state.agents.get(name)
-    if agent is not None:
-        raise Refusal(
-            violation(
-                Code.AGENT_EXISTS,
-                "agent",
-                wanted="a new id",
-                found=name,
-                message=f"Agent {name} is already registered, since position {agent.registered.position}.",
-                fix="Recover it to restart it with new flags, or choose another id.",
-            )
-        )
+def _exists(agent: Agent) -> Violation:
+    return violation(
+        Code.AGENT_EXISTS,
+        "agent",
+        wanted="a new id",
+        found=agent.id,
+        message=f"Agent {agent.id} is already registered, since position {agent.registered.position}.",
+        fix="Recover it to restart it with new flags, or choose another id.",
+    )
 
 
 def register_agent(draft: Draft, request: RegisterAgent, flags: Flags) -> None:
-    _require_new(draft.state, request.agent)
+    if request.agent in draft.state.agents:
+        raise Refusal(_exists(draft.state.agents[request.agent]))
     draft.emit(events.AgentRegistered(request.agent, _info(request, flags, request.agent, DEFAULT_PORT)))
 
 
@@ -71,8 +68,9 @@ def recover_agent(draft: Draft, request: RecoverAgent, flags: Flags) -> None:
                 fix="Give `new_agent` to continue under that id, with its reservations and volumes.",
             )
         )
+    elif request.new_agent in draft.state.agents:
+        raise judgement.refusal(_exists(draft.state.agents[request.new_agent]))
     else:
-        _require_new(draft.state, request.new_agent)
         _hand_over(draft, agent, request.new_agent, restart.info, judgement.total)
     draft.verdict = judgement.verdict
     draft.warnings += judgement.warnings

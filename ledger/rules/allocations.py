@@ -157,4 +157,5 @@ def end_allocation(draft: Draft, held: Allocation, cause: str | None = None) -> 
         ]
         for driver, volume in sorted(slots):
             draft.emit(events.VolumeDetached(held.agent, driver, volume, held.id))
-    draft.emit(events.Released(held.id, held.agent, held.resources, held.role, held.framework, cause))
+    name = held.labels.get("name") if held.labels else None
+    draft.emit(events.Released(held.id, held.agent, held.resources, held.role, held.framework, cause, name))

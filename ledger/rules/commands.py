@@ -18,7 +18,7 @@ from ledger.rules.draft import Draft, Refusal, violation
 from ledger.rules.idle import review_after_requests
 from projections.gaps import is_followed
 from projections.model.errors import Malformed, naming
-from projections.model.exact_json import encode_sorted
+from projections.model.exact_json import encode_canonically
 from projections.model.resource_text import JSON_ERRORS
 from projections.model.times import to_utc
 from projections.state import Agent, State
@@ -72,7 +72,7 @@ class Command(msgspec.Struct, frozen=True):
     def fingerprint(self) -> bytes:
         """The same for a request and its retry, however its JSON was spaced or ordered."""
         content = replace(self.sent, request_id=None, dry_run=False, principal=None)
-        return blake2b(encode_sorted(content), digest_size=_FINGERPRINT_BYTES).digest()
+        return blake2b(encode_canonically(content), digest_size=_FINGERPRINT_BYTES).digest()
 
 
 class _Shape(msgspec.Struct):

@@ -15,7 +15,16 @@ from ledger.rules.draft import Draft
 from ledger.rules.findings import review_agent
 from ledger.rules.idle import MESOS, Earlier, Use, open_evidence, review_reservations, uses_ended
 from ledger.rules.inference import explain, total_holding
-from ledger.rules.observing import Observation, SeenAllocation, Step, see_allocation, see_cluster, see_ended, see_status
+from ledger.rules.observing import (
+    Observation,
+    SeenAllocation,
+    Step,
+    see_allocation,
+    see_cluster,
+    see_ended,
+    see_status,
+    warn_of_losses,
+)
 from projections.model import events
 from projections.model.events import AgentInfo, Origin
 from projections.model.resources import Resources, sum_of
@@ -204,6 +213,7 @@ class _ListingSteps:
         elif seen.total is not None and not outranked:
             for event in _changes(agent, seen.info, seen.total):
                 draft.emit(event)
+            warn_of_losses(draft, agent)
         if seen.total is None:
             see_status(draft, seen.id, "unreachable", schedulable=agent is None or agent.schedulable)
         else:

@@ -14,12 +14,21 @@ from ledger.api.codes import Code
 from ledger.rules.allocations import end_allocation
 from ledger.rules.draft import Draft, Refusal, violation
 from ledger.rules.findings import AGENT_CODES, agent_problems, reconcile, review_agent
-from ledger.rules.observing import Observation, SeenAllocation, Step, see_allocation, see_cluster, see_status
+from ledger.rules.observing import (
+    Observation,
+    SeenAllocation,
+    Step,
+    see_allocation,
+    see_cluster,
+    see_status,
+    warn_of_losses,
+)
+from projections.checkpoint import misfits, recovered_total
 from projections.gaps import is_followed
 from projections.model import events
 from projections.model.attributes import NO_ATTRIBUTES, Attributes
 from projections.model.events import AgentInfo, LimitSource, Origin, Record
-from projections.model.resources import Resources
+from projections.model.resources import NOTHING, Resources
 from projections.state import NOBODY, Agent, State
 
 SOURCE = "kubernetes"
@@ -268,7 +277,10 @@ class _Recording:
         if agent is None or agent.status == "missing":
             draft.emit(events.AgentRegistered(name, info, uid=machine.uid))
         elif agent.info != info:
-            draft.emit(events.AgentReconfigured(name, info, machine.allocatable))
+            # Kubernetes knows nothing of what requests have reserved here, so that stays for as long as it fits.
+            kept = NOTHING if misfits(info.resources, agent.checkpointed) else agent.checkpointed
+            draft.emit(events.AgentReconfigured(name, info, recovered_total(info.resources, kept)))
+            warn_of_losses(draft, agent)
         see_status(draft, name, "active" if machine.reachable else "unreachable", schedulable=machine.schedulable)
 
     def _holdings(self, draft: Draft) -> Iterator[Callable[[], None]]:

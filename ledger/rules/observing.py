@@ -12,13 +12,13 @@ from msgspec import Struct
 
 from ledger.api.codes import Code
 from ledger.rules.allocations import end_allocation
-from ledger.rules.draft import Draft, Refusal, violation
+from ledger.rules.draft import Draft, Refusal, listed, violation
 from projections.gaps import OVERDUE_REASON, is_followed
 from projections.model import events
 from projections.model.errors import quoted
 from projections.model.events import Origin, Status
 from projections.model.resources import Resources
-from projections.state import Source, State
+from projections.state import Agent, Source, State
 
 
 class Step(NamedTuple):
@@ -84,6 +84,14 @@ def see_ended(draft: Draft, names: Iterable[str], cause: str | None = None) -> N
     for name in sorted(names):
         if held := draft.state.allocations.get(name):
             end_allocation(draft, held, cause)
+
+
+def warn_of_losses(draft: Draft, before: Agent) -> None:
+    """A file gives an agent's total whole, so it undoes what requests have reserved there since it was saved."""
+    after = draft.state.agents[before.id]
+    lost = before.checkpointed.where(lambda kind: kind not in after.total.kinds())
+    if lost and draft.origin and draft.origin.imported:
+        draft.warnings.append(f"By this file, agent {before.id} no longer has {listed(list(lost))}.")
 
 
 def see_status(draft: Draft, name: str, status: Status, *, schedulable: bool = True) -> None:

@@ -140,7 +140,9 @@ def _checkpoint_conflict(misfit: Misfit, configured: Resources) -> Violation:
 def _warnings(agent: Agent, restart: Restart, total: Resources | None) -> list[str]:
     """`total` is given where the agent keeps its id, and so its allocations."""
     warnings = []
-    if agent.source is not None:
+    if agent.source == "kubernetes":
+        warnings.append(f"{agent.id} is a Kubernetes node. This verdict is Mesos's, and says nothing of a kubelet.")
+    elif agent.source is not None:
         warnings.append(
             f"Agent {agent.id} was first seen while already running. Mesos compares against its first "
             "registration, for which the earliest description on record stands in."

@@ -44,7 +44,7 @@ class SqliteReader(ReadOnly):
         try:
             self.path = path.resolve()
             if not self.path.is_file():
-                missing = f"There is no store at {path}. The first write creates one; check --store."
+                missing = f"There is no store at {path}. Check --store, or register or import an agent."
                 raise unavailable(f"{path} is not a file." if self.path.exists() else missing)
             self._connection = _connect(self.path, writing=writing)
         except (OSError, sqlite3.Error) as error:

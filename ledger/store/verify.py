@@ -150,6 +150,9 @@ class Audit:
 
 def verify(database: Database, kept: KeptHead | None = None, progress: Progress = lambda *_: None) -> VerifyReply:
     """Damage is an answer. Only a store that cannot be reached or understood raises."""
+    # With a kept head, an empty table is a log that was cut whole.
+    if kept is None and _last_position(database) is None and not database.stray_rows():
+        raise unavailable(f"{database.name} holds no ledger yet. The first write creates one.")
     return Audit(kept, Log(database)).run(_stored_rows(database, progress))
 
 
@@ -190,5 +193,3 @@ def _last_position(database: Database) -> int | None:
 def _check_strays(database: Database, last: int) -> None:
     if database.stray_rows() or (last >= 0 and database.rows(-_FAR, 1)[0][0] != 0):
         raise Damaged(last + 1, "the table has a row that is outside the log, and may have been this entry")
-    if last < 0:
-        raise unavailable(f"{database.name} holds no ledger yet. The first write creates one.")

@@ -24,6 +24,7 @@ Clock = Callable[[], datetime]
 MAX_RECORDED_REQUEST_CHARS = 65_536
 MAX_RECORDED_VIOLATIONS = 100
 STEPS_PER_COMMIT = 100
+MAX_IMPORT_WARNINGS = 20
 
 
 def wall_clock() -> datetime:
@@ -150,17 +151,23 @@ class Writer:
     def observe(self, observation: Observation, *, principal: str | None = None, time: datetime | None = None) -> Reply:
         """Records all of it, in several commits if it is long."""
         steps = observation.steps(self.state)
+        warnings: list[str] = []
         try:
-            while self.record(steps, principal=principal, time=time):
+            while self.record(steps, warnings, principal=principal, time=time):
                 self.journal.snapshot_if_due()
         except Refusal as refusal:
             return refusal.reply()
-        return self.observed(observation)
+        return self.observed(observation, warnings)
 
-    def observed(self, observation: Observation) -> Reply:
-        return Reply(ok=True, position=self.state.position, warnings=observation.notes() or ())
+    def observed(self, observation: Observation, warnings: list[str]) -> Reply:
+        shown = warnings[:MAX_IMPORT_WARNINGS]
+        if more := len(warnings) - len(shown):
+            shown.append(f"And {more} more like these: see `resledger log`.")
+        return Reply(ok=True, position=self.state.position, warnings=[*observation.notes(), *shown] or ())
 
-    def record(self, steps: Iterable[Step], *, principal: str | None = None, time: datetime | None = None) -> bool:
+    def record(
+        self, steps: Iterable[Step], warnings: list[str], *, principal: str | None = None, time: datetime | None = None
+    ) -> bool:
         """Commits the next few steps, and says whether there may be more. A `Refusal` commits none of them."""
         taken = 0
         with self.journal.batch():
@@ -169,6 +176,7 @@ class Writer:
                 now = self.clock()
                 savepoint = self.state.savepoint()
                 draft = record_step(self.state, step, self._time_for(time, now))
+                warnings += draft.warnings
                 if draft.events:
                     self.journal.add(Entry(draft.time, now, tuple(draft.events), principal, origin=step.origin))
                 else:

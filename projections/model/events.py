@@ -161,9 +161,13 @@ class AllocationChanged(Holding, frozen=True, tag="allocation_changed"):
 
 
 class Released(Holding, frozen=True, tag="released"):
-    """`cause` is given where nobody asked for this release, as when its agent was removed."""
+    """`cause` is given where nobody asked for this release, as when its agent was removed.
+
+    `name` repeats the allocation's label of that key, since a pod's id tells a reader nothing.
+    """
 
     cause: str | None = None
+    name: str | None = None
 
 
 class QuotaSet(Record, frozen=True, tag="quota_set"):

@@ -6,6 +6,7 @@ from typing import Any, Self
 import msgspec
 
 from projections.model.attributes import Attributes, write_attributes
+from projections.model.numbers import EXACT
 from projections.model.resource_json import write_resources
 from projections.model.resources import Resources
 
@@ -45,6 +46,12 @@ def _to_shape(value: object) -> object:
     raise NotImplementedError(f"{type(value).__name__} has no JSON form")
 
 
+def _canonical(number: Decimal) -> str:
+    return str(number.normalize(EXACT))
+
+
 encode = msgspec.json.Encoder(enc_hook=_to_shape, decimal_format="number").encode
 encode_sorted = msgspec.json.Encoder(enc_hook=_to_shape, decimal_format="number", order="sorted").encode
+# For telling whether two documents mean the same, in which 1 and 1.0 do.
+encode_canonically = msgspec.json.Encoder(enc_hook=_to_shape, decimal_format=_canonical, order="sorted").encode
 decode = msgspec.json.Decoder(float_hook=Decimal).decode

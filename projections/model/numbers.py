@@ -15,7 +15,7 @@ MAX_DIGITS = 40
 Number = int | Decimal
 Rounding = Callable[[Decimal], int]
 
-_EXACT = Context(prec=MAX_PREC)
+EXACT = Context(prec=MAX_PREC)
 _DECIMAL = re.compile(r"[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?")
 
 
@@ -29,7 +29,7 @@ def parse_decimal(text: str) -> Decimal | None:
 
 def round_decimal(number: Decimal) -> int:
     """The nearest count of thousandths; halves go up."""
-    return int(number.scaleb(3, _EXACT).to_integral_value(ROUND_HALF_UP))
+    return int(number.scaleb(3, EXACT).to_integral_value(ROUND_HALF_UP))
 
 
 def round_as_mesos(number: Decimal) -> int:
@@ -55,4 +55,4 @@ def to_scalar(number: Decimal, rounding: Rounding = round_decimal) -> int:
 def to_number(thousandths: int) -> Number:
     """The exact number for JSON and messages, with no trailing zeros."""
     whole, fraction = divmod(thousandths, SCALE)
-    return _EXACT.normalize(Decimal(thousandths).scaleb(-3, _EXACT)) if fraction else whole
+    return EXACT.normalize(Decimal(thousandths).scaleb(-3, EXACT)) if fraction else whole

@@ -3,6 +3,7 @@
 Stricter than Mesos wherever Mesos guesses, and more forgiving only about whitespace.
 """
 
+import re
 from collections.abc import Sequence
 from string import whitespace
 
@@ -62,13 +63,20 @@ def _split(text: str) -> Sequence[str | ResourceJson]:
     try:
         return _decode_list(text)
     except JSON_ERRORS as error:
-        raise Malformed(f"not a JSON list of resources: {error}") from None
+        raise Malformed(f"not a JSON list of resources: {error}{_near(text, error)}") from None
+
+
+def _near(text: str, error: Exception) -> str:
+    """The decoder gives a syntax error's place only as a count of bytes."""
+    place = re.search(r"\(byte ([0-9]+)\)$", str(error))
+    before = text.encode(errors="replace")[: int(place[1]) + 1].decode(errors="ignore") if place else ""
+    return f", after {quoted(before[-60:])}" if before else ""
 
 
 def _read_text_entry(text: str, default_role: str, rounding: Rounding) -> Resource:
     head, colon, value_text = text.partition(":")
     if not colon:
-        raise Malformed("expected name:value or name(role):value")
+        raise Malformed("expected name:value or name(role):value, or on a command line file://PATH")
     if ":" in value_text:
         raise Malformed("more than one ':'; separate entries with ';'")
     name, bracket, role = (part.strip(whitespace) for part in head.partition("("))
@@ -93,7 +101,7 @@ def _read_text_value(text: str, rounding: Rounding) -> Value:
         return to_items(items)
     number = parse_decimal(text)
     if number is None:
-        raise Malformed("expected a plain number without units (mem and disk are in MiB), [1-9] or {a,b}")
+        raise Malformed("expected [1-9], {a,b} or a plain number without units: mem and disk are MiB, memory bytes")
     return to_scalar(number, rounding)
 
 

@@ -71,6 +71,8 @@ def _serve(store: Path, entries: int, seconds: int, rng: random.Random) -> dict[
         daemon.post(first_write)
         figures["written"] = perf_counter() - started
         figures["memory"] = servers.rss_mib(daemon.process.pid)
+        # The first question starts a query process.
+        figures["first question"] = _ask_the_past(daemon, rng, entries, one_agent=True)
         figures["agent"] = 1000 * mean(_ask_the_past(daemon, rng, entries, one_agent=True) for _ in range(30))
         figures["cluster"] = mean(_ask_the_past(daemon, rng, entries, one_agent=False) for _ in range(4))
         write = partial(wrk, daemon.url, "allocate", 64, seconds, mixed_log.AGENTS)
@@ -126,6 +128,7 @@ def measure(folder: Path, rounds: int, seconds: int) -> None:
     report.compare("... until the first write with a `request_id`", big["written"], full, " s", at_most=0.1)
     report.compare("The whole cluster at a past time", big["cluster"], full, " s", at_most=0.1)
     report.compare("One agent at a past time", big["agent"], [1000 * each for each in full], " ms", at_most=0.005)
+    report.compare("... the first, which starts a query process", big["first question"], full, " s")
     report.compare("Writes during an audit, against none", big["disturbed"], big["writes"], "/s", at_least=0.5)
     report.compare("A log 10 times longer: write rate", big["writes"], small["writes"], "/s", at_least=0.667)
     for what, name, unit in (

@@ -259,3 +259,9 @@ def test_verify_exits_by_what_it_finds_and_leaves_the_copy_as_it_was(store, writ
     copy.write_bytes(store.read_bytes().replace(b"\xa2t2", b"\xa2t3"))
     assert "first bad position is 4" in cli("verify", "--store", copy, status=1).out
     assert "64 hex digits" in cli("verify", "--head", "abc", status=2).err
+
+
+def test_a_log_that_was_cut_whole_is_damage_against_a_kept_head(store, written, sql, cli):
+    head = verified(store)["head"]
+    sql("DELETE FROM entries")
+    assert cli("verify", "--head", head, "--json", status=1).json["first_bad_position"] == 0

@@ -110,3 +110,22 @@ def test_text_from_a_ledger_never_reaches_the_terminal_as_an_escape_or_as_markup
         out = run(line, status).out
         assert r"[red]x[/red]\x1b[2J\x9b\u202e" in out
         assert all(character.isprintable() for character in out.replace("\n", ""))
+
+
+def test_a_mistyped_agent_is_never_an_all_clear_and_a_removed_one_is_no_typo(run):
+    assert "Did you mean 'a1'?" in run("findings --agent al", 1).err
+    assert "Did you mean 'a1'?" in run("log --agent al").out
+    run("agent remove a1")
+    assert "removed at position 2" in run("state a1", 1).err
+    assert "No open findings" in run("findings --agent a1").out
+
+
+def test_the_log_finds_an_allocation_by_its_name_and_refuses_a_backwards_period(run):
+    run("allocate 7a4afff3 a1 cpus:1 --label name=broker")
+    run("release 7a4afff3")
+    assert run("log --allocation broker").out.count("(broker)") == 2
+    assert "ends before it begins" in run("log --from now --to 1", 2).err
+
+
+def test_a_syntax_error_in_a_json_flag_shows_where_it_is(run):
+    assert '"cpus" "' in run("""agent register a2 --resources '[{"name": "cpus" "type": "SCALAR"}]'""", 2).err

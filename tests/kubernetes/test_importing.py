@@ -13,6 +13,7 @@ from ledger.store import codec
 from projections.model.errors import Malformed
 from tests.support import kubernetes as k8s
 from tests.support.processes import DATA
+from tests.support.resources import reserved, scalar
 
 DUMPS = DATA / "kubernetes"
 STORAGE = k8s.volume("pv"), k8s.claim("data", "pv", storage_class="fast"), k8s.storage_class("fast")
@@ -204,3 +205,15 @@ def test_a_bad_file_is_named_and_creates_no_store(cli, store, tmp_path):
     (tmp_path / "cut.json").write_text(PRETTY[:-40])
     assert "cut.json: line" in cli("import", "kubernetes", tmp_path / "cut.json", status=2).err
     assert not store.exists()
+
+
+def test_a_requests_reservation_outlives_a_resize_while_it_fits_and_its_loss_is_told(ledger):
+    k8s.load(ledger, k8s.node("n1", cpu="4"))
+    held = [reserved(scalar("cpu", 3), "db")]
+    ledger.do("reserve", agent="n1", resources=held)
+
+    assert "warnings" not in k8s.load(ledger, k8s.node("n1", cpu="8"))
+    assert ledger.agent("n1")["checkpointed"] == held
+    assert k8s.load(ledger, k8s.node("n1", cpu="2"))["warnings"] == [
+        "By this file, agent n1 no longer has cpu(db dynamic):3."
+    ]

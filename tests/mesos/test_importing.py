@@ -172,3 +172,9 @@ def test_an_odd_field_does_not_cost_an_agent_or_a_task(ledger):
     reply = load(ledger, get_state(odd, tasks=[task("t1", "S1", V1) | {"name": None, "statuses": 3}]))
     assert (statuses(ledger), held(ledger), len(ledger.agent("S1")["volumes"])) == ({"S1": "active"}, ["F1/t1"], 1)
     assert [each.split("`")[1] for each in reply["warnings"]] == ["statuses", "port", "deactivated"]
+
+
+def test_an_import_says_which_reservations_it_ends(ledger):
+    load(ledger, get_agents(agent("S1", reserved(scalar("cpus", 1), "db"))))
+    reply = load(ledger, get_agents(agent("S1")), complete=False)
+    assert "By this file, agent S1 no longer has cpus(db dynamic):1." in reply["warnings"]

@@ -145,3 +145,8 @@ def test_time_holds_still_while_the_clock_is_behind(ledger):
     first, second = ledger.entries()
     assert second["recorded_at"] < second["time"] == first["time"]
     assert ledger.state(at=first["time"])["position"] == 2
+
+
+def test_a_retry_is_the_same_request_however_its_numbers_are_spelt(ledger):
+    quota = {"type": "set_quota", "role": "db", "request_id": "r"}
+    assert ledger.do({**quota, "limits": {"cpus": 10}}) == ledger.do({**quota, "limits": {"cpus": 10.0}})

@@ -52,7 +52,8 @@ def test_a_new_id_needs_a_reboot_and_a_name(ledger):
     assert restart(ledger, "cpus:2;disk:1000", new_agent="s2")["verdict"] == "refused"
     reply = restart(ledger, "cpus:2;disk:1000", rebooted=True)
     assert (reply["ok"], reply["verdict"], reply["code"]) == (False, "new_id", "new_id_required")
-    assert restart(ledger, "cpus:2;disk:1000", rebooted=True, new_agent="a1")["code"] == "agent_exists"
+    reply = restart(ledger, "cpus:2;disk:1000", rebooted=True, new_agent="a1")
+    assert (reply["verdict"], reply["code"]) == ("new_id", "agent_exists")
 
 
 def test_under_a_new_id_volumes_and_limits_move_and_allocations_end(ledger):

@@ -39,7 +39,7 @@ def test_the_log_and_the_state_outlive_a_restart(ledger, store):
 
 def test_reading_a_store_that_has_no_ledger_is_an_error_that_creates_none(store):
     for _ in range(2):
-        with pytest.raises(LedgerError, match="The first write creates one"):
+        with pytest.raises(LedgerError, match=r"The first write creates one|There is no store"):
             Log.open(store)
 
 

@@ -1,6 +1,8 @@
 """`apply`: requests from a file of JSON Lines."""
 
 from codecs import BOM_UTF8
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 import click
 from msgspec.structs import replace
@@ -29,7 +31,7 @@ def command(context: click.Context, file: str, keep_going: bool) -> None:
       echo '{"type": "release", "allocation": "web-1"}' | resledger apply - --json
     """
     status = read = answered = 0
-    with opened(file) as stream:
+    with opened(file) as stream, _saying_how_far(lambda: read):
         for lines in line_groups(stream):
             numbered = {
                 read + index: line for index, line in enumerate(lines, 1) if line.removeprefix(BOM_UTF8).strip()
@@ -50,6 +52,15 @@ def command(context: click.Context, file: str, keep_going: bool) -> None:
                     if not keep_going:
                         context.exit(status)
     context.exit(status)
+
+
+@contextmanager
+def _saying_how_far(lines_read: Callable[[], int]) -> Iterator[None]:
+    try:
+        yield
+    except (BrokenPipeError, KeyboardInterrupt):
+        warn(f"Stopped early. No line after {lines_read()} was applied; `resledger log` shows which were.")
+        raise
 
 
 def _print(number: int, reply: Reply) -> None:

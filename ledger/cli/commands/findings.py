@@ -8,7 +8,7 @@ from ledger.api.queries import FindingHistoryReply, FindingLife, FindingsReply, 
 from ledger.cli.options import agent_option, at_option, ledger_options, wants_json
 from ledger.cli.output import print_json, print_reading, say, when
 from ledger.cli.progress import progress_bar
-from ledger.cli.requesting import ask
+from ledger.cli.requesting import ask, never_heard_of
 from ledger.rules.findings import FINDING_CODES
 
 
@@ -44,6 +44,8 @@ def command(
             reply = ask(GetFindingHistory(agent=agent, code=code, since=since, until=at, before=before))
     else:
         reply = ask(GetFindings(agent=agent, code=code, at=at))
+    if not reply.findings and (unknown := never_heard_of(agent)):
+        raise unknown
     if wants_json():
         print_json(reply)
     else:

@@ -9,15 +9,17 @@ import click
 from msgspec.structs import replace
 
 from ledger.api.codes import Code
+from ledger.api.console import GetMoment
 from ledger.api.limits import DEFAULT_PAGE_ENTRIES, MAX_PAGE_ENTRIES
-from ledger.api.queries import EntryView, EventsReply, GetEvents
+from ledger.api.queries import EntryView, EventsReply, GetEvents, GetGaps
 from ledger.api.replies import LedgerError
 from ledger.cli.entries import print_entry
 from ledger.cli.options import agent_option, ledger_options, wants_json
-from ledger.cli.output import print_json, say, warn, write
+from ledger.cli.output import print_gaps, print_json, say, warn, write
 from ledger.cli.progress import progress_bar
-from ledger.cli.requesting import ask
+from ledger.cli.requesting import ask, never_heard_of
 from projections.model import exact_json
+from projections.state import Gap
 
 POLL_S = 0.25
 
@@ -26,7 +28,7 @@ POLL_S = 0.25
 @agent_option("Only entries about this agent.")
 @click.option("--role", metavar="ROLE", help="Only about this role or one below it.")
 @click.option("--framework", metavar="ID", help="Only about this framework.")
-@click.option("--allocation", metavar="ID", help="Only about this allocation.")
+@click.option("--allocation", metavar="ID", help="Only about this allocation, by its id or its pod's name.")
 @click.option("--volume", metavar="ID", help="Only about this volume, on whichever agents it has been.")
 @click.option("--type", "types", metavar="TYPE", multiple=True, help="Only with an event of this type, or of these.")
 @click.option("--principal", metavar="NAME", help="Only what this caller asked.")
@@ -87,7 +89,17 @@ def command(
             wanted = wanted or Filter(query)
             print_entry(entry, wanted.matches_event)
         if not shown:
-            say("No entries.")
+            unknown = never_heard_of(query.agent)
+            say(f"No entries. {unknown or ''}".strip())
+        if query.since or query.until:
+            print_gaps(_gaps_between(query.since, query.until))
+
+
+def _gaps_between(since: str | None, until: str | None) -> list[Gap]:
+    """A period in which nobody was watching has no entries either."""
+    gaps = ask(GetGaps()).gaps
+    start, end = (ask(GetMoment(at=when)).instant if gaps and when else None for when in (since, until))
+    return [gap for gap in gaps if not (end and end < gap.since) and not (start and gap.until and gap.until < start)]
 
 
 def _print_document(entries: Iterator[EntryView]) -> None:

@@ -1,6 +1,7 @@
 """`verify`: whether the log can be trusted."""
 
 import gc
+import os
 from contextlib import closing
 
 import click
@@ -48,6 +49,8 @@ def _verify(head: str | None, file: str | None) -> VerifyReply:
     kept = None if head is None else read_kept_head(head)
     # A state has no cycles, and searching a large one for them takes longer than building it.
     gc.disable()
+    # A daemon on the same machine comes first.
+    os.nice(10)
     with progress_bar("Verifying") as progress:
         if file is not None:
             with opened(file) as stream:

@@ -61,7 +61,7 @@ class _Week:
         self._submit(self._mistakes(hours), ok=False)
         if hours <= NODES_JOINED:
             steps = self._steps(self._observations(hours, time))
-            while self._writer.record(steps):
+            while self._writer.record(steps, []):
                 pass
         self._writer.journal.snapshot_if_due()
 

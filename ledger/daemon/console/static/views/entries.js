@@ -48,9 +48,10 @@ function eventBody({ type, agent, ...event }, position) {
   if (type.startsWith("finding_"))
     return el("div.fields", where, el("b", words(event.code)), el("span", event.message ?? event.subject));
   const { info, consumed, produced, allocation, labels, uid, ...rest } = event;
+  if (allocation) delete rest.name;
   const resources = UNDOING.includes(type) ? consumed : (produced ?? (rest.total ? null : info?.resources));
   // A pod's id is a UID, and people know it by its name.
-  const named = allocation && el("b", filterLink("allocation", allocation, labels?.name));
+  const named = allocation && el("b", filterLink("allocation", allocation, labels?.name ?? event.name));
   const fields = Object.entries({ ...rest, ...(resources && { resources }) });
   fields.sort(([, a], [, b]) => isResourceList(a) - isResourceList(b));
   return el("div.fields", where, named, fields.map(field));
