@@ -23,7 +23,15 @@ from ledger.queries.history import History
 from ledger.rules.commands import parse
 from ledger.rules.draft import Draft
 from ledger.rules.findings import review_agent
-from ledger.rules.observing import SeenAllocation, Step, Watch, see_allocation, see_cluster, see_ended, see_status
+from ledger.rules.observed.observations import (
+    SeenAllocation,
+    Step,
+    Watch,
+    see_allocation,
+    see_cluster,
+    see_ended,
+    see_status,
+)
 from ledger.store import snapshots
 from ledger.store.export import export_part
 from ledger.store.log import Log

@@ -22,7 +22,7 @@ from ledger.cli.output import warn
 from ledger.queries.catalog import answer
 from ledger.queries.history import History
 from ledger.rules.commands import Command, parse
-from ledger.rules.observing import Observation
+from ledger.rules.observed.observations import Observation
 from ledger.store import codec
 from ledger.store.database import Lock, open_lock, open_locked, shown, store_exists
 from ledger.store.errors import unavailable

@@ -17,7 +17,7 @@ from ledger.daemon.leadership import Leadership, NotLeader
 from ledger.daemon.metrics import Metrics
 from ledger.rules.commands import Command
 from ledger.rules.draft import Refusal
-from ledger.rules.observing import Observation
+from ledger.rules.observed.observations import Observation
 from ledger.store import snapshots
 from ledger.writer.journal import Unreadable
 from ledger.writer.writer import Writer

@@ -11,7 +11,7 @@ import structlog
 from ledger.api.codes import Code
 from ledger.api.replies import LedgerError
 from ledger.daemon.committer import Committer
-from ledger.rules.observing import Observation, Watch
+from ledger.rules.observed.observations import Observation, Watch
 from ledger.sources.follower import Follower
 from projections.gaps import MARK_INTERVAL
 from projections.state import State

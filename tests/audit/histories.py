@@ -3,7 +3,15 @@
 from datetime import timedelta
 
 from ledger.rules.findings import review_agent
-from ledger.rules.observing import Observation, SeenAllocation, Step, Watch, see_allocation, see_ended, see_status
+from ledger.rules.observed.observations import (
+    Observation,
+    SeenAllocation,
+    Step,
+    Watch,
+    see_allocation,
+    see_ended,
+    see_status,
+)
 from ledger.store import snapshots
 from ledger.store.replay import state_at
 from projections.model.events import Origin

@@ -5,7 +5,7 @@ import json
 import pytest
 import yaml
 
-from ledger.rules import nodes
+from ledger.rules.observed import kubernetes as nodes
 from ledger.sources.kubernetes import dumps
 from ledger.sources.kubernetes.facts import KINDS, sight
 from ledger.sources.kubernetes.mirror import Mirror

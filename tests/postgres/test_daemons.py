@@ -15,7 +15,7 @@ from ledger.daemon.followers import follow
 from ledger.daemon.leadership import Leadership
 from ledger.daemon.metrics import Metrics
 from ledger.rules.commands import parse
-from ledger.rules.observing import Watch
+from ledger.rules.observed.observations import Watch
 from ledger.store.database import open_shared
 from ledger.store.lock import Holder
 from ledger.store.log import Log

@@ -14,7 +14,7 @@ from ledger.queries.catalog import answer
 from ledger.queries.history import History
 from ledger.rules.commands import parse
 from ledger.rules.findings import review_agent
-from ledger.rules.observing import Observation, SeenAllocation, Step, Watch, see_allocation, see_ended
+from ledger.rules.observed.observations import Observation, SeenAllocation, Step, Watch, see_allocation, see_ended
 from ledger.store.log import Log
 from ledger.store.replay import replay
 from ledger.store.verify import verify

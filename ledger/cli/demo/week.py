@@ -9,8 +9,8 @@ from ledger.cli.demo import agents, nodes
 from ledger.cli.demo.agents import Agents, Json
 from ledger.cli.demo.nodes import Nodes
 from ledger.rules.commands import parse
-from ledger.rules.nodes import SOURCE, Identity, Lasting, unreported
-from ledger.rules.observing import Observation, Step, Watch
+from ledger.rules.observed.kubernetes import SOURCE, Identity, Lasting, unreported
+from ledger.rules.observed.observations import Observation, Step, Watch
 from ledger.store.log import Log
 from ledger.writer.journal import Journal
 from ledger.writer.writer import Writer

@@ -8,7 +8,7 @@ from functools import cache
 import yaml
 
 from ledger.rules.draft import Refusal
-from ledger.rules.observing import record_step
+from ledger.rules.observed.observations import record_step
 from ledger.sources.kubernetes.importing import read_dump
 from ledger.sources.kubernetes.quantities import read_quantity
 from ledger.sources.mesos.importing import read_document

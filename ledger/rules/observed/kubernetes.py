@@ -14,7 +14,7 @@ from ledger.api.codes import Code
 from ledger.rules.allocations import end_allocation
 from ledger.rules.draft import Draft, Refusal, violation
 from ledger.rules.findings import AGENT_CODES, agent_problems, reconcile, review_agent
-from ledger.rules.observing import (
+from ledger.rules.observed.observations import (
     Observation,
     SeenAllocation,
     Step,

@@ -13,9 +13,9 @@ from msgspec.structs import replace
 from ledger.rules.agents import retire
 from ledger.rules.draft import Draft
 from ledger.rules.findings import review_agent
-from ledger.rules.idle import MESOS, Earlier, Use, open_evidence, review_reservations, uses_ended
-from ledger.rules.inference import explain, total_holding
-from ledger.rules.observing import (
+from ledger.rules.observed.idle import MESOS, Earlier, Use, open_evidence, review_reservations, uses_ended
+from ledger.rules.observed.inference import explain, total_holding
+from ledger.rules.observed.observations import (
     Observation,
     SeenAllocation,
     Step,

@@ -10,9 +10,9 @@ from functools import cached_property, partial
 
 from ledger.rules.draft import Draft
 from ledger.rules.findings import MAX_EVIDENCE_NAMES, Problem, reconcile
-from ledger.rules.nodes import SOURCE as CLUSTER
-from ledger.rules.nodes import FindingKey
-from ledger.rules.observing import Observation, Step
+from ledger.rules.observed.kubernetes import SOURCE as CLUSTER
+from ledger.rules.observed.kubernetes import FindingKey
+from ledger.rules.observed.observations import Observation, Step
 from projections.model import events
 from projections.model.events import Origin, Record
 from projections.model.numbers import SCALE, to_number

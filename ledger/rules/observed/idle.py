@@ -9,9 +9,9 @@ from typing import Any
 
 from msgspec import Struct
 
-from ledger.rules.cleanup import cleanup_calls
 from ledger.rules.draft import Draft, listed
 from ledger.rules.findings import Problem, reconcile
+from ledger.rules.observed.cleanup import cleanup_calls
 from projections.model import events
 from projections.model.kinds import Reservation
 from projections.model.resources import Resource, Resources

@@ -1,4 +1,4 @@
-"""The second door: what a real cluster says is always recorded, and what breaks a rule becomes a finding.
+"""What the observations of every source share.
 
 A source describes what it saw as an `Observation`, whose steps each become one entry. The functions here
 emit only the difference from the state, so seeing the same thing twice writes nothing.
