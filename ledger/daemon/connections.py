@@ -7,9 +7,10 @@ and a daemon that was itself held up does not blame its callers.
 import asyncio
 import resource
 from functools import cache
-from typing import Any, cast
+from typing import Any
 
 import httptools
+from starlette.responses import Response
 from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol, RequestResponseCycle
 
 from ledger.api import limits
@@ -17,8 +18,8 @@ from ledger.api.codes import Code
 from ledger.api.replies import Reply, failure
 from ledger.daemon.endpoints import render
 
-# The key in a scope's `state` of a function that breaks its connection off.
-ABORT = "abort"
+# The keys in a scope's `state` of the functions that break its connection off, and send a whole reply.
+ABORT, SEND_WHOLE = "abort", "send_whole"
 # For the store, the readers and the sources.
 _SPARE_DESCRIPTORS = 128
 _HEAD_TOO_LARGE = failure(Code.TOO_LARGE, f"The URL and headers are over the limit of {limits.MAX_HEAD_BYTES} bytes.")
@@ -37,25 +38,7 @@ def connection_limit() -> int:
 
 
 def _lines(fields: list[tuple[bytes, bytes]]) -> bytes:
-    return b"".join(b"%b: %b\r\n" % field for field in fields)
-
-
-class _OneWrite:
-    """Sends a reply's head with its body. uvicorn writes them apart, and each write wakes the caller."""
-
-    __slots__ = ("_head", "_transport", "close", "is_closing")
-
-    def __init__(self, transport: asyncio.Transport) -> None:
-        self._transport, self.close, self.is_closing = transport, transport.close, transport.is_closing
-        self._head: bytes | None = b""
-
-    def write(self, data: bytes) -> None:
-        # A stream's head has no length, and cannot wait for a first chunk.
-        if self._head == b"" and b"\r\ncontent-length: " in data:
-            self._head = data
-        else:
-            self._transport.writelines((self._head, data) if self._head else (data,))
-            self._head = None
+    return b"".join([b"%b: %b\r\n" % field for field in fields])
 
 
 class BoundedProtocol(HttpToolsProtocol):
@@ -67,11 +50,13 @@ class BoundedProtocol(HttpToolsProtocol):
     _pending_bytes = 0
     _unsent_bytes = 0
     _unread_s = 0
+    # Since the last reply, while nothing more has come.
+    _resting_s: int | None = None
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
         self._timer = self.loop.call_later(1, self._tick)
-        self.app_state = {ABORT: self._abort}
+        self.app_state = {ABORT: self._abort, SEND_WHOLE: self._send_whole}
         if len(self.connections) > connection_limit():
             self._refuse(failure(Code.OVERLOADED, f"{connection_limit()} connections are open. Try again shortly."))
 
@@ -82,7 +67,7 @@ class BoundedProtocol(HttpToolsProtocol):
         super().connection_lost(exc)
 
     def data_received(self, data: bytes) -> None:
-        self._unset_keepalive_if_required()
+        self._resting_s = None
         self._pending_bytes += len(data)
         while True:
             try:
@@ -136,9 +121,28 @@ class BoundedProtocol(HttpToolsProtocol):
 
     def _start_asgi_task(self, cycle: RequestResponseCycle, app: Any) -> None:
         self._running = cycle
-        if cycle.scope["method"] != "HEAD":
-            cycle.transport = cast(asyncio.Transport, _OneWrite(self.transport))
         super()._start_asgi_task(cycle, app)
+
+    def _send_whole(self, response: Response) -> bool:
+        """In one write, where it can. uvicorn's two writes, each of which wakes the caller, are 40% of a read."""
+        cycle = self._running
+        if cycle is None or cycle.disconnected or self.flow.write_paused or not cycle.keep_alive:
+            return False
+        fields = _lines(cycle.default_headers + response.raw_headers)
+        self.transport.writelines((b"%b%b\r\n" % (STATUS_LINE[response.status_code], fields), response.body))
+        cycle.response_started = cycle.response_complete = True
+        self.on_response_complete()
+        return True
+
+    def on_response_complete(self) -> None:
+        """As uvicorn's, less its timer for an idle connection."""
+        if self.transport.is_closing():
+            return
+        self.flow.resume_reading()
+        if self.pipeline:
+            self._start_asgi_task(*self.pipeline.pop())
+        else:
+            self._resting_s = 0
 
     def _disown(self) -> None:
         if self._running is not None:
@@ -157,8 +161,12 @@ class BoundedProtocol(HttpToolsProtocol):
         if self._unread_s >= limits.REPLY_PATIENCE_S:
             self._abort()
             return
-        # Any byte stops uvicorn's timer for an idle connection, even one that begins no request.
-        idle = self.timeout_keep_alive_task is None and (self.cycle is None or self.cycle.response_complete)
+        if self._resting_s is not None:
+            self._resting_s += 1
+            if self._resting_s > self.timeout_keep_alive:
+                self.transport.close()
+        # Any byte ends a rest, even one that begins no request.
+        idle = self._resting_s is None and (self.cycle is None or self.cycle.response_complete)
         if idle or (self._receiving and not self.flow.read_paused):
             self._patience_s -= 1
         if self._patience_s >= 0:

@@ -20,7 +20,7 @@ from ledger.api.requests import Request, Transaction
 from ledger.daemon import console, stream
 from ledger.daemon.access import UNRESTRICTED, Gate, reaches
 from ledger.daemon.calls import Budget, HttpCall
-from ledger.daemon.connections import ABORT
+from ledger.daemon.connections import ABORT, SEND_WHOLE
 from ledger.daemon.endpoints import Endpoint, Services, read_query, render
 from ledger.daemon.listening import Listening
 from ledger.daemon.openapi import describe
@@ -80,8 +80,12 @@ class _App:
             response = _reply(self._services, call, failure(Code.INTERNAL, "The request met a fault in resledger."))
         finally:
             call.release()
-        if call.grant is not None and isinstance(response, StreamingResponse):
-            send = partial(self._send_if_admitted, call, send)
+        if isinstance(response, StreamingResponse):
+            if call.grant is not None:
+                send = partial(self._send_if_admitted, call, send)
+        # Only uvicorn checks the headers' text, and only another status has any of a caller's in them.
+        elif response.status_code == 200 and scope["method"] != "HEAD" and scope["state"][SEND_WHOLE](response):
+            return
         await response(scope, receive, send)
 
     async def _send_if_admitted(self, call: HttpCall, send: Send, message: Message) -> None:
