@@ -11,6 +11,7 @@ import os
 import signal
 import threading
 import time
+import zlib
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 from contextlib import closing
 from datetime import datetime
@@ -33,6 +34,7 @@ WORKERS = 2
 MAX_QUERIES_AT_ONCE = 32
 POSITION_WAIT_S = 2.0
 _WORKER_NICENESS = 10
+_LARGE_ANSWER_BYTES = 32 * 2**20
 
 
 class Readers:
@@ -80,7 +82,9 @@ class Readers:
         try:
             # It saves the worker a second replay, to the head, for the gaps that every answer lists.
             watched = State(sources=writer.state.sources.copy(), gaps=writer.state.gaps.copy())
-            return await asyncio.wrap_future(pool.submit(_answer, self._store, query, writer.clock(), watched))
+            job = pool.submit(_answer, self._store, query, writer.clock(), watched)
+            size_bytes, data = await asyncio.wrap_future(job)
+            return data if size_bytes is None else await asyncio.to_thread(zlib.decompress, data, bufsize=size_bytes)
         except BrokenExecutor as error:
             if self._pool is pool:
                 self._pool = None
@@ -110,9 +114,11 @@ def _end_with_the_daemon() -> None:
         os._exit(0)
 
 
-def _answer(store: str, query: Query[Any], now: datetime, watched: State) -> bytes:
+def _answer(store: str, query: Query[Any], now: datetime, watched: State) -> tuple[int | None, bytes]:
+    """A large answer comes compressed, with its size, since the way back copies it twice more."""
     try:
         with closing(Log.open(store)) as log:
-            return exact_json.encode(answer(History(log, now, watched=watched), query))
+            data = exact_json.encode(answer(History(log, now, watched=watched), query))
+        return (len(data), zlib.compress(data, 1)) if len(data) > _LARGE_ANSWER_BYTES else (None, data)
     finally:
         gc.collect(0)

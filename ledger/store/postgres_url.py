@@ -26,7 +26,7 @@ def read_url(url: str) -> Address:
     try:
         import psycopg
     except ImportError as error:
-        raise unavailable("A PostgreSQL store needs an extra: pip install 'resledger[postgres]'.") from error
+        raise unavailable("A PostgreSQL store needs the extra. In a clone: pip install '.[postgres]'.") from error
     unreadable = LedgerError(
         Code.MALFORMED,
         "The store's URL should look like postgresql://USER@HOST:PORT/DATABASE, with libpq's parameters after a '?'. "
