@@ -1,6 +1,6 @@
 """What must hold of every log, whatever the rules were when it was written. The fold itself checks far less."""
 
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from functools import lru_cache
 
@@ -21,20 +21,32 @@ from projections.state import Agent, State
 
 # Far above anything that a cluster reports, and far enough below what Python will print to be summed.
 _MAX_AMOUNT = 10**1_000
-_PLAIN = (str, int, bool, bytes, type(None))
+_PLAIN = frozenset({str, int, bool, bytes, type(None)})
+_CONTAINERS = (Struct, tuple, dict)
 
 
-def check_values(value: object) -> None:
+def check_entry(entry: Entry) -> None:
     """Raises `ValueError` for what has the stored form of a value, but could be neither computed with nor shown."""
-    if isinstance(value, Struct | tuple | dict):
+    if entry.time.tzinfo is not UTC or entry.recorded_at.tzinfo is not UTC or entry.origin is not None:
+        _check_values((entry.time, entry.recorded_at, entry.origin))
+    for event in entry.events:
+        # Most events are these, in which all else is text.
+        if type(event) is events.Allocated or type(event) is events.Released:
+            _check_resources(event.resources)
+        else:
+            _check_values(event)
+
+
+def _check_values(value: object) -> None:
+    if isinstance(value, _CONTAINERS):
         parts = astuple(value) if isinstance(value, Struct) else value.values() if isinstance(value, dict) else value
         for part in parts:
             if type(part) not in _PLAIN:
-                check_values(part)
+                _check_values(part)
     elif isinstance(value, Resources):
         _check_resources(value)
     elif isinstance(value, datetime):
-        if value.utcoffset() != timedelta():
+        if value.tzinfo is not UTC and value.utcoffset() != timedelta():
             raise Malformed(f"the time {value} is not in UTC")
     elif isinstance(value, Attributes):
         for attribute in value:

@@ -1,8 +1,10 @@
 """How much there is of each resource name, how much of it is reserved, and how much is allocated."""
 
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import NamedTuple
 
+from projections.model.resources import Resources
 from projections.state import Agent, State
 from projections.sums import counted_once
 
@@ -18,9 +20,14 @@ class Level(NamedTuple):
 Levels = dict[str, Level]
 
 
+@lru_cache(maxsize=1024)
+def _capacity_and_reserved(total: Resources) -> tuple[dict[str, int], dict[str, int]]:
+    """Most agents of a fleet have one of a few totals."""
+    return total.totals(), total.where(lambda kind: bool(kind.reservations)).totals()
+
+
 def agent_levels(agent: Agent) -> Levels:
-    capacity = agent.total.totals()
-    reserved = agent.total.where(lambda kind: bool(kind.reservations)).totals()
+    capacity, reserved = _capacity_and_reserved(agent.total)
     allocated = counted_once(agent.allocated).totals()
     return {
         name: Level(capacity.get(name, 0), reserved.get(name, 0), allocated.get(name, 0))
@@ -34,7 +41,7 @@ class Gauge:
     def __init__(self, state: State) -> None:
         self._state = state
         self._agents: dict[str, Levels] = {}
-        self._sums: Levels = {}
+        self._sums: dict[str, list[int]] = {}
         self.measure(state.agents)
 
     def measure(self, names: Iterable[str]) -> None:
@@ -46,9 +53,11 @@ class Gauge:
 
     def _add(self, levels: Levels, sign: int) -> None:
         for name, (capacity, reserved, allocated) in levels.items():
-            was = self._sums.get(name) or Level()
-            self._sums[name] = Level(was[0] + sign * capacity, was[1] + sign * reserved, was[2] + sign * allocated)
+            sums = self._sums.setdefault(name, [0, 0, 0])
+            sums[0] += sign * capacity
+            sums[1] += sign * reserved
+            sums[2] += sign * allocated
 
     @property
     def levels(self) -> Levels:
-        return {name: level for name, level in sorted(self._sums.items()) if any(level)}
+        return {name: Level(*sums) for name, sums in sorted(self._sums.items()) if any(sums)}

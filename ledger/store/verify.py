@@ -11,7 +11,7 @@ from ledger.store import codec, snapshots
 from ledger.store.database import Database, Row
 from ledger.store.errors import Damaged, unavailable
 from ledger.store.log import BEFORE_THE_FIRST, HASH_BYTES, Link, Log, checked
-from projections.invariants import apply_checked, check_sums, check_values
+from projections.invariants import apply_checked, check_entry, check_sums
 from projections.levels import Gauge
 from projections.model.errors import BrokenInvariant, Malformed, quoted
 from projections.model.events import Entry
@@ -48,7 +48,7 @@ def read_strictly(position: int, data: bytes) -> Entry | None:
                 raise unavailable(f"The ledger has format version {version}. Upgrade to open it.")
             return None
         entry = codec.decode_entry(data[HASH_BYTES:])
-        check_values(entry)
+        check_entry(entry)
     except codec.DECODE_ERRORS as error:
         problem = f"its hash is good, but it is not a valid entry ({error}). If a later resledger wrote it, upgrade"
         raise Damaged(position, problem) from error
@@ -97,7 +97,6 @@ class Audit:
                 if entry := read_strictly(position, data):
                     apply_checked(state, entry)
                 if position in self._snapshots:
-                    check_sums(state)
                     self._compare_snapshot(state)
                 self._pass(Link(position, data[:HASH_BYTES]))
             check_sums(state)

@@ -75,7 +75,7 @@ class Resources:
         return bool(self._amounts)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Resources) and self._amounts == other._amounts
+        return self is other or (isinstance(other, Resources) and self._amounts == other._amounts)
 
     def __hash__(self) -> int:
         if self._hash is None:

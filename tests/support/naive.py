@@ -141,7 +141,8 @@ class Cluster:
             raise Refused("the policy forbids it", "refused")
         if "new_agent" not in request:
             raise Refused("it needs a new id", "new_id")
-        need(request["new_agent"] not in self.agents, "the new id is taken")
+        if request["new_agent"] in self.agents:
+            raise Refused("the new id is taken", "new_id")
         self.remove_agent({"agent": request["agent"], "force": True}, None)
         self.agents[request["new_agent"]] = Agent(flags, flags, recovered, volumes=agent.volumes, limits=agent.limits)
         return "new_id"
