@@ -13,6 +13,9 @@ from ledger.store.errors import unavailable
 
 # "RLDG", where `file` and other SQLite tools look for it.
 APPLICATION_ID = 0x524C4447
+# A crash before the file is in WAL mode leaves a journal, which only a connection that may write can roll back.
+_HALF_WRITTEN = "SQLITE_READONLY_ROLLBACK"
+_NO_ROOM = ("SQLITE_IOERR_SHMOPEN", "SQLITE_IOERR_SHMSIZE")
 
 
 def _connect(path: Path, *, writing: bool) -> sqlite3.Connection:
@@ -21,21 +24,29 @@ def _connect(path: Path, *, writing: bool) -> sqlite3.Connection:
     connect = partial(sqlite3.connect, uri=True, isolation_level=None, check_same_thread=False)
     if os.access(path.parent, os.W_OK) or wal.exists():
         connection = connect(f"{path.as_uri()}?mode=ro")
-        if _has_room(connection):
+        trouble = _trouble_opening(connection)
+        if trouble not in (_HALF_WRITTEN, *_NO_ROOM):
             return connection
         connection.close()
+        if trouble == _HALF_WRITTEN:
+            if writing:
+                return connect(f"{path.as_uri()}?mode=rw")
+            raise unavailable(
+                f"Cannot read the store {path}: a write to it was cut short. "
+                "`resledger serve`, or any command that writes, rolls that back."
+            )
         if writing or (wal.exists() and wal.stat().st_size):
             raise unavailable(f"Cannot open the store {path}: its disk is full. Free at least 1 MiB there.")
     return connect(f"{path.as_uri()}?immutable=1")
 
 
-def _has_room(connection: sqlite3.Connection) -> bool:
-    """Any other trouble comes up again at the first query."""
+def _trouble_opening(connection: sqlite3.Connection) -> str | None:
+    """SQLite's name for it. What is not dealt with comes up again at the first query."""
     try:
         connection.execute("PRAGMA schema_version")
     except sqlite3.Error as error:
-        return error.sqlite_errorname not in ("SQLITE_IOERR_SHMOPEN", "SQLITE_IOERR_SHMSIZE")
-    return True
+        return error.sqlite_errorname
+    return None
 
 
 class SqliteReader(ReadOnly):

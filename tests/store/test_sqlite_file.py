@@ -1,6 +1,9 @@
 """What holds of a store that is a file."""
 
+import shutil
+import sqlite3
 import stat
+from contextlib import closing
 
 import pytest
 
@@ -30,6 +33,33 @@ def test_a_second_daemon_on_one_file_is_refused_and_told_of_the_first(cli, daemo
 def test_the_store_and_its_side_files_are_private(daemon, store):
     modes = {path.name: stat.S_IMODE(path.stat().st_mode) for path in store.parent.glob("ledger.db*")}
     assert modes == dict.fromkeys(["ledger.db", "ledger.db-wal", "ledger.db-shm", "ledger.db.lock"], 0o600)
+
+
+def cut_a_write_short(store):
+    """Leaves the file and its rollback journal as a crash in the middle of a transaction would."""
+    scratch = store.with_name("scratch.db")
+    if store.exists():
+        shutil.copy(store, scratch)
+    with closing(sqlite3.connect(scratch, isolation_level=None)) as connection:
+        connection.executescript(
+            "PRAGMA journal_mode = DELETE; PRAGMA cache_size = 1; BEGIN;"
+            "CREATE TABLE half (data); INSERT INTO half VALUES (zeroblob(500000));"
+        )
+        shutil.copy(scratch, store)
+        shutil.copy(f"{scratch}-journal", f"{store}-journal")
+
+
+@pytest.mark.parametrize("entries", [0, 1])
+def test_a_write_cut_short_outside_wal_mode_is_named_by_a_reader_and_rolled_back_by_a_writer(cli, store, entries):
+    if entries:
+        cli("agent", "register", "a0", "--resources", "cpus:1")
+    cut_a_write_short(store)
+    before = store.read_bytes()
+    assert "a write to it was cut short" in cli("state", status=3).err
+    assert store.read_bytes() == before
+    request = {"type": "register_agent", "agent": "a1", "resources": "cpus:1"}
+    assert cli.apply(request) == [{"ok": True, "position": entries + 1}]
+    cli("verify")
 
 
 def test_a_corrupt_page_is_damage_and_not_an_outage(ledger, store):
