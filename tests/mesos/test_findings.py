@@ -39,6 +39,12 @@ def test_a_source_without_frameworks_proves_no_orphan(ledger, run):
     assert run("cleanup", "--json").json["proposals"] == []
 
 
+def test_cleanup_gives_no_all_clear_for_a_mistyped_agent(ledger, run):
+    load(ledger, get_agents(agent("S1", scalar("cpus", 1))))
+    assert "No leaked reservations" in run("cleanup", "S1").out
+    assert run("cleanup", "S2", "--json", status=1).json["code"] == "unknown_agent"
+
+
 def test_static_reservations_are_configuration_and_no_leak(ledger):
     load(ledger, get_state(agent("S1", scalar("cpus", 1, role="public"))))
     assert codes(ledger) == []

@@ -11,7 +11,7 @@ import msgspec
 from ledger.api.queries import FindingView, GetFindings
 from ledger.cli.options import agent_argument, ledger_options, wants_json
 from ledger.cli.output import print_json, say, when
-from ledger.cli.requesting import ask
+from ledger.cli.requesting import ask, never_heard_of
 from ledger.cli.units import collection
 from ledger.rules.observed.cleanup import cleanup_calls
 from projections.model import exact_json
@@ -53,6 +53,8 @@ def command(agent: str | None, idle_for: str | None, master: str) -> None:
     with naming("--idle-for"):
         cutoff = None if idle_for is None else read_time(f"{idle_for.removesuffix('ago').strip()} ago", now)
     reply = ask(GetFindings(agent=agent, code="idle_reservation"))
+    if not reply.findings and (unknown := never_heard_of(agent)):
+        raise unknown
     idle = [_proposal(finding) for finding in reply.findings]
     chosen = [each for each in idle if each.orphaned or (cutoff is not None and each.idle_since <= cutoff)]
     others = len(idle) - len(chosen)
