@@ -5,7 +5,7 @@ from datetime import datetime
 from ledger.api.audits import DiffReply, GetDiff, GetUsage, UsageReply
 from ledger.api.queries import Reading
 from ledger.queries.history import History, Moment
-from ledger.store.errors import Damaged
+from ledger.store.errors import out_of_step
 from ledger.store.replay import state_at
 from projections.diff import diff_states
 from projections.gaps import all_gaps
@@ -45,7 +45,7 @@ def get_usage(history: History, query: GetUsage) -> UsageReply:
         try:
             meter.advance(entry)
         except BrokenInvariant as error:
-            raise Damaged(position, f"it cannot follow the entries before it ({error})") from error
+            raise out_of_step(position, error) from error
     gaps = [
         gap
         for gap in all_gaps(history.cluster, history.now)

@@ -15,3 +15,7 @@ class Damaged(LedgerError):
         super().__init__(Code.DAMAGED, f"The log is damaged at position {position}: {problem}.")
         self.args = (position, problem)
         self.position = position
+
+
+def out_of_step(position: int, cause: Exception) -> Damaged:
+    return Damaged(position, f"it cannot follow the entries before it ({cause})")

@@ -2,7 +2,7 @@
 
 from ledger.store import snapshots
 from ledger.store.codec import EVENT_TAGS
-from ledger.store.errors import Damaged
+from ledger.store.errors import out_of_step
 from ledger.store.log import Log, decode, skim
 from projections.fold import apply_entry, apply_event, begin_entry
 from projections.model.errors import BrokenInvariant
@@ -34,7 +34,7 @@ def replay(log: Log, state: State, until: int, only: str | None = None) -> int:
             else:
                 _apply_part(state, position, data, only)
         except BrokenInvariant as error:
-            raise Damaged(position, f"it cannot follow the entries before it ({error})") from error
+            raise out_of_step(position, error) from error
     return size_bytes
 
 

@@ -12,7 +12,7 @@ from ledger.api.codes import Code
 from ledger.api.replies import LedgerError
 from ledger.store import snapshots
 from ledger.store.database import Database, Row, exclusive_database, open_database
-from ledger.store.errors import Damaged, unavailable
+from ledger.store.errors import Damaged, out_of_step, unavailable
 from ledger.store.export import ExportReader
 from ledger.store.log import HASH_BYTES, Link
 from ledger.store.verify import Progress, read_strictly
@@ -68,7 +68,7 @@ def _replay(rows: Iterator[Row], spool: IO[bytes]) -> None:
             if entry := read_strictly(position, data):
                 apply_entry(state, entry)
         except BrokenInvariant as error:
-            raise Damaged(position, f"it cannot follow the entries before it ({error})") from error
+            raise out_of_step(position, error) from error
         tail_bytes += len(data)
         if tail_bytes >= due_bytes:
             parts = snapshots.pack(Link(position, data[:HASH_BYTES]), snapshots.capture(state))

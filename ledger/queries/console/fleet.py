@@ -26,7 +26,7 @@ def _summary(state: State, agent: Agent) -> AgentSummary:
         hostname=agent.info.hostname,
         status=agent.status,
         schedulable=agent.schedulable,
-        attributes=[f"{each.name}:{each.spelling or each.text}" for each in agent.info.attributes],
+        attributes=[str(each) for each in agent.info.attributes],
         resources=view_levels(agent_levels(agent)),
         allocations=len(agent.allocations),
         volumes=sum(kind.is_volume for kind in agent.total.kinds()),
