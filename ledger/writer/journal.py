@@ -20,6 +20,10 @@ SNAPSHOT_MIN_BYTES = 2**20
 SNAPSHOT_GROWTH = 4
 
 
+def snapshot_due_bytes(last_snapshot_bytes: int, min_bytes: int) -> int:
+    return max(min_bytes, SNAPSHOT_GROWTH * last_snapshot_bytes)
+
+
 class Diverged(LedgerError):
     """The store has lost or replaced entries that were read from it."""
 
@@ -137,7 +141,7 @@ class Journal:
 
     @property
     def snapshot_due(self) -> bool:
-        return self._tail_bytes >= max(self._snapshot_min_bytes, SNAPSHOT_GROWTH * self._snapshot_bytes)
+        return self._tail_bytes >= snapshot_due_bytes(self._snapshot_bytes, self._snapshot_min_bytes)
 
     def capture_snapshot(self) -> tuple[Link, Iterator[bytes]]:
         """For `snapshots.pack`, and then `save_snapshot`. Writes may go on while the parts are taken."""

@@ -16,7 +16,7 @@ from ledger.store.errors import Damaged, out_of_step, unavailable
 from ledger.store.export import ExportReader
 from ledger.store.log import HASH_BYTES, Link
 from ledger.store.verify import Progress, read_strictly
-from ledger.writer.journal import SNAPSHOT_GROWTH, SNAPSHOT_MIN_BYTES
+from ledger.writer.journal import SNAPSHOT_MIN_BYTES, snapshot_due_bytes
 from projections.fold import apply_entry
 from projections.model.errors import BrokenInvariant, Malformed
 from projections.state import State
@@ -73,4 +73,4 @@ def _replay(rows: Iterator[Row], spool: IO[bytes]) -> None:
         if tail_bytes >= due_bytes:
             parts = snapshots.pack(Link(position, data[:HASH_BYTES]), snapshots.capture(state))
             msgpack.pack((position, parts), spool)
-            tail_bytes, due_bytes = 0, max(SNAPSHOT_MIN_BYTES, SNAPSHOT_GROWTH * sum(map(len, parts)))
+            tail_bytes, due_bytes = 0, snapshot_due_bytes(sum(map(len, parts)), SNAPSHOT_MIN_BYTES)

@@ -3,7 +3,6 @@
 import gzip
 import io
 from contextlib import closing
-from pathlib import Path
 
 import msgpack
 import pytest
@@ -18,9 +17,6 @@ from ledger.writer import restore as restoring
 from ledger.writer.restore import restore
 from projections.model.errors import Malformed
 from tests.support.ledgers import InProcess
-from tests.support.postgres import postgres
-
-__all__ = ["postgres"]
 
 
 def parts_of(ledger):
@@ -131,12 +127,3 @@ def test_export_replaces_only_an_export_and_only_with_a_whole_one(small, cli, tm
     assert "position 3" in cli("export", file, status=3).err
     assert ([*file.parent.iterdir()], file.read_bytes()) == ([file], earlier)
     assert cli("export", file, "--at", "2", "--json").json["position"] == 2
-
-
-def test_a_ledger_moves_to_postgresql_and_back_unchanged(small, cli, postgres, tmp_path):
-    url, files = postgres.new_database(), [tmp_path / "first", tmp_path / "second"]
-    cli("export", files[0])
-    cli("restore", files[0], "--store", url)
-    assert cli("verify", "--store", url, "--json").json["head"] == small.entries()[-1]["hash"]
-    cli("export", files[1], "--store", url)
-    assert len(set(map(Path.read_bytes, files))) == 1

@@ -21,6 +21,8 @@ def test_export_and_restore_move_a_ledger_to_postgres_and_back(ledger, cli, data
     head = cli("export", tmp_path / "out", "--json").json["head"]
 
     cli("restore", tmp_path / "out", "--store", database)
+    cli("export", tmp_path / "again", "--store", database)
+    assert (tmp_path / "again").read_bytes() == (tmp_path / "out").read_bytes()
     with closing(InProcess(database, ledger.clock)) as moved:
         assert moved.state() == ledger.state()
         assert moved.do(request) == first
