@@ -33,7 +33,8 @@ class Run:
         for index, name in enumerate(names):
             for number, seed in enumerate(self.seeds[name]):
                 Path(self.corpus.name, f"{name}-{number}").write_bytes(bytes([index]) + seed)
-        self.deadline = time.monotonic() + seconds
+        # Counted in CPU time, so that a busy machine makes the run longer and not shallower.
+        self.deadline = time.process_time() + seconds
 
     def name_for(self, data):
         return self.names[data[0] % len(self.names) if data else 0]
@@ -53,7 +54,7 @@ class Run:
         return (bytes([self.names.index(name)]) + (changed or mutate_bytes(body)))[:max_size]
 
     def execute(self, data):
-        if time.monotonic() > self.deadline:
+        if time.process_time() > self.deadline:
             self.finish()
         name, started = self.name_for(data), time.process_time()
         try:
@@ -84,7 +85,7 @@ class Run:
 
 @click.command(epilog=f"Targets: {', '.join(TARGETS)}.")
 @click.argument("names", nargs=-1, required=True, type=click.Choice(list(TARGETS)), metavar="TARGET...")
-@click.option("--seconds", default=600, show_default=True)
+@click.option("--seconds", default=600, show_default=True, help="Of CPU time.")
 @click.option("--found", default="fuzz-found", show_default=True, type=Path, help="The folder for inputs that fail.")
 def main(names, seconds, found):
     """Fuzz parsers for crashes and hangs."""
