@@ -15,6 +15,10 @@ from tests.support.processes import PATIENCE_S, eventually
 
 CLIENTS = 64
 CAPACITY = 640
+# The race runs on by at most three grants a client before a disturbance is over. So the second one always follows
+# grants that were made after the first, and leaves some to be made after it.
+_DISTURBED_AT = (2 * CLIENTS, 6 * CLIENTS)
+_HELD_AFTER = 2 * CLIENTS
 
 
 def leader_among(daemons):
@@ -29,6 +33,20 @@ def with_standby(store, primary, standby):
     return store.replace(f":{primary.port}/", f":{primary.port},127.0.0.1:{standby.port}/")
 
 
+class _Stage:
+    def __init__(self, grants, disturb):
+        self._grants, self._disturb, self._over = grants, disturb, threading.Event()
+
+    def reach(self, grants):
+        if grants == self._grants:
+            try:
+                self._disturb()
+            finally:
+                self._over.set()
+        elif grants >= self._grants + _HELD_AFTER:
+            self._over.wait()
+
+
 class Race:
     """Each client takes one cpu at a time until it is refused. Half of them try the daemons in the other order."""
 
@@ -37,27 +55,22 @@ class Race:
         self.granted = {}
         self.granted_at = []
         self._lock = threading.Lock()
-        self._disturbed = threading.Event()
+        self._start = threading.Barrier(CLIENTS)
         with Client(self._urls) as client:
             assert client.submit(RegisterAgent(agent="a1", resources=f"cpus:{CAPACITY}")).ok
 
-    def run(self, disturb):
-        """`disturb` is called in the middle, with requests in flight."""
+    def run(self, *disturbances):
+        """Each is called in turn, by the client that gets its grant, while the others have requests in flight."""
+        stages = [_Stage(grants, each) for grants, each in zip(_DISTURBED_AT, disturbances, strict=False)]
+        assert len(stages) == len(disturbances)
         with ThreadPoolExecutor(CLIENTS) as pool:
-            runs = [pool.submit(self._take_all, number) for number in range(CLIENTS)]
-            try:
-                eventually(lambda: len(self.granted) >= CAPACITY // 10 or any(each.done() for each in runs))
-                disturb()
-            finally:
-                self._disturbed.set()
+            runs = [pool.submit(self._take_all, number, stages) for number in range(CLIENTS)]
             assert {each.result() for each in runs} == {"insufficient_resources"}
 
-    def _take_all(self, number):
+    def _take_all(self, number, stages):
         with Client(self._urls[:: 1 if number % 2 else -1], retry_s=PATIENCE_S) as client:
+            self._start.wait(PATIENCE_S)
             for turn in count():
-                # On a fast machine the race could be over before it is disturbed.
-                if len(self.granted) >= CAPACITY * 3 // 4:
-                    self._disturbed.wait()
                 name = f"task-{number}-{turn}"
                 reply = client.submit(Allocate(allocation=name, agent="a1", resources="cpus:1"))
                 if not reply.ok:
@@ -65,6 +78,9 @@ class Race:
                 with self._lock:
                     self.granted[name] = reply.position
                     self.granted_at.append(time.monotonic())
+                    grants = len(self.granted)
+                for stage in stages:
+                    stage.reach(grants)
         return None
 
     def check(self, store):

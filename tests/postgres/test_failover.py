@@ -26,7 +26,7 @@ def agree(daemons):
 def test_racing_clients_get_exactly_the_capacity(store, start_daemon):
     daemons = [start_daemon(), start_daemon()]
     race = Race(daemons)
-    race.run(lambda: None)
+    race.run()
     race.check(store)
     assert len(agree(daemons)["agents"][0]["allocations"]) == CAPACITY
 
@@ -42,15 +42,10 @@ def test_racing_clients_get_exactly_the_capacity_when_the_leader_is_killed(store
 def test_racing_clients_get_exactly_the_capacity_when_the_leader_is_frozen(store, start_daemon):
     first, second = start_daemon(), start_daemon()
     race = Race([first, second])
-
-    def freeze_until_replaced():
-        first.process.send_signal(signal.SIGSTOP)
-        eventually(lambda: second.logged("leading") and len(race.granted) > second.logged("leading")[0]["position"])
-        # It wakes in the middle of the race, with a stale state and its sockets full of requests.
-        first.process.send_signal(signal.SIGCONT)
-
-    race.run(freeze_until_replaced)
+    # It wakes once its successor has granted some, with a stale state and its sockets full of requests.
+    race.run(lambda: first.process.send_signal(signal.SIGSTOP), lambda: first.process.send_signal(signal.SIGCONT))
     race.check(store)
+    assert second.logged("leading")[0]["position"] < CAPACITY
     eventually(lambda: first.logged("following"))
     assert len(agree([first, second])["agents"][0]["allocations"]) == CAPACITY
 
