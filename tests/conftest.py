@@ -12,6 +12,8 @@ settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, print_blob=True, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+# As a shell's background job this process ignores SIGINT, and so would the commands that tests interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.hookimpl(wrapper=True)

@@ -1,4 +1,4 @@
-"""The entry point: finds commands, and turns every failure into a message and an exit status."""
+"""The `resledger` command: finds its commands, and turns every failure into a message and an exit status."""
 
 import importlib
 import os
@@ -59,8 +59,6 @@ class _Commands(click.Group):
             # The reader has gone, as with `| head`. Python would complain again when it flushes at exit.
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             ctx.exit(128 + signal.SIGPIPE)
-        except KeyboardInterrupt:
-            ctx.exit(128 + signal.SIGINT)
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
@@ -77,7 +75,3 @@ def cli() -> None:
 
     Exit status: 0 done, 1 refused, 2 bad usage or input, 3 store or daemon unavailable.
     """
-
-
-def main() -> None:
-    cli(prog_name="resledger")

@@ -8,8 +8,8 @@ import secrets
 import signal
 import socket
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager, suppress
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, ExitStack, closing, nullcontext, suppress
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -49,7 +49,10 @@ REPORT_INTERVAL_S = 60.0
 log = structlog.get_logger()
 
 
-def serve(store: str, listening: Listening, followers: Sequence[Follower] = ()) -> None:
+def serve(
+    store: str, listening: Listening, followers: Sequence[Follower] = (), ready: Callable[[str], None] = lambda _: None
+) -> None:
+    """`ready` is given the daemon's URL once a signal would stop it cleanly."""
     configure_logging()
     with ExitStack() as stack:
         shared = stack.enter_context(closing(open_shared(store))) if is_postgres(store) else None
@@ -71,7 +74,7 @@ def serve(store: str, listening: Listening, followers: Sequence[Follower] = ()) 
         gc.set_threshold(20_000, 20, 100)
         gc.enable()
         leadership = Leadership(shared, writer.journal, own) if shared else None
-        uvloop.run(_run(store, writer, leadership, own, listening, listener, followers))
+        uvloop.run(_run(store, writer, leadership, own, listening, listener, followers, ready))
     log.info("stopped")
 
 
@@ -128,12 +131,9 @@ class _Server(uvicorn.Server):
         super().__init__(config)
         self._stopping = services.stopping
 
-    @contextmanager
-    def capture_signals(self) -> Iterator[None]:
+    def capture_signals(self) -> AbstractContextManager[None]:  # type: ignore[override]
         """uvicorn's own raises the signal again, which would end the process before the store is closed."""
-        for number in (signal.SIGINT, signal.SIGTERM):
-            asyncio.get_running_loop().add_signal_handler(number, self.stop)
-        yield
+        return nullcontext()
 
     def stop(self) -> None:
         self.should_exit = True
@@ -148,15 +148,19 @@ async def _run(
     listening: Listening,
     listener: socket.socket,
     followers: Sequence[Follower],
+    ready: Callable[[str], None],
 ) -> None:
     metrics = Metrics(writer, leadership)
     committer = Committer(writer, metrics, leadership)
     services = Services(committer, Readers(store, writer, leadership), metrics, own.key or "")
     server = _Server(services, listening)
+    for number in (signal.SIGINT, signal.SIGTERM):
+        asyncio.get_running_loop().add_signal_handler(number, server.stop)
     if leadership is not None:
         await leadership.take_turn()
     url = listening.url(listener)
     log.info("listening", url=url, store=writer.journal.log.database.name, position=writer.state.position)
+    ready(url)
 
     def stop_on_failure(task: asyncio.Task[None]) -> None:
         if not task.cancelled() and task.exception():

@@ -64,7 +64,7 @@ def test_a_shell_completes_commands_and_agent_ids(cli):
 @pytest.mark.parametrize("arguments", [["--help"], ["check", "a1", "--resources=cpus:1"]])
 def test_help_and_check_start_without_the_server(cli, store, arguments):
     cli("agent", "register", "a1", "--resources=cpus:1")
-    command = [sys.executable, "-X", "importtime", "-c", "from ledger.cli.main import main; main()", *arguments]
+    command = [sys.executable, "-X", "importtime", "-c", "from ledger.cli.start import main; main()", *arguments]
     done = subprocess.run(
         command, capture_output=True, text=True, env=environment(RESLEDGER_STORE=str(store)), check=True
     )

@@ -12,6 +12,7 @@ from ledger.api.replies import Reply
 from ledger.cli.inputs import line_groups, opened
 from ledger.cli.options import ledger_options, open_ledger, wants_json
 from ledger.cli.output import print_json, print_reply, say, warn
+from ledger.cli.start import Interrupted
 
 
 @click.command("apply")
@@ -58,7 +59,7 @@ def command(context: click.Context, file: str, keep_going: bool) -> None:
 def _saying_how_far(lines_read: Callable[[], int]) -> Iterator[None]:
     try:
         yield
-    except (BrokenPipeError, KeyboardInterrupt):
+    except (BrokenPipeError, Interrupted):
         warn(f"Stopped early. No line after {lines_read()} was applied; `resledger log` shows which were.")
         raise
 

@@ -1,7 +1,6 @@
 """Serves the week from a folder of its own, which goes when the demo ends."""
 
 import shutil
-import socket
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -17,25 +16,13 @@ from ledger.writer.writer import wall_clock
 Announce = Callable[[str, str, list[Incident]], None]
 
 
-class _Announced(Listening):
-    """With port 0, the address is only known once it is bound."""
-
-    announce: Callable[[str], None]
-
-    def bind(self) -> socket.socket:
-        listener = super().bind()
-        self.announce(self.url(listener))
-        return listener
-
-
 def serve_demo(listen: str, announce: Announce) -> None:
-    listening = _Announced(listen)
+    listening = Listening(listen)
     with TemporaryDirectory(prefix="resledger-demo-") as name:
         folder, end = Path(name), wall_clock()
         store = str(folder / "demo.db")
         follower = write_week(store, end)
-        listening.announce = lambda url: announce(url, store, incidents(_program(), url, folder, end))
-        serve(store, listening, [follower])
+        serve(store, listening, [follower], lambda url: announce(url, store, incidents(_program(), url, folder, end)))
 
 
 def _program() -> str:

@@ -1,0 +1,33 @@
+"""The entry point. From here on, Ctrl-C and SIGTERM let a command tidy up, and print no traceback."""
+
+import signal
+from types import FrameType
+
+
+class Interrupted(SystemExit):
+    """A `SystemExit`, because asyncio and psycopg know to give way to that."""
+
+    def __init__(self, number: int) -> None:
+        super().__init__(128 + number)
+        self.number = number
+
+
+def _interrupt(number: int, _: FrameType | None) -> None:
+    # A second one ends the process at once.
+    signal.signal(number, signal.SIG_DFL)
+    raise Interrupted(number)
+
+
+def main() -> None:
+    try:
+        for number in (signal.SIGINT, signal.SIGTERM):
+            # A shell shields its background jobs from Ctrl-C in this way.
+            if signal.getsignal(number) != signal.SIG_IGN:
+                signal.signal(number, _interrupt)
+        from ledger.cli.main import cli
+
+        cli(prog_name="resledger")
+    except Interrupted as interrupted:
+        # Only a death by the signal ends a shell's loop, or counts as a clean stop for systemd.
+        signal.raise_signal(interrupted.number)
+        raise
