@@ -2,37 +2,28 @@ import json
 import shutil
 
 import pytest
-from click.testing import CliRunner
 
-from ledger.cli.main import cli as command
+from tests.support.commands import invoke
 from tests.support.mesos import Master
-from tests.support.processes import DATA, Result
+from tests.support.processes import DATA
 
 
 @pytest.fixture
 def run(store):
-    """The real commands in this process, which is quicker than `cli`. `ledger=False` names no store."""
-
-    def invoke(*arguments, status=0, env=None, ledger=True):
-        named = {"RESLEDGER_STORE": str(store) if ledger else None, "RESLEDGER_URL": None}
-        done = CliRunner().invoke(command, list(map(str, arguments)), env=named | (env or {}), catch_exceptions=False)
-        result = Result(done.exit_code, done.stdout, done.stderr)
-        assert status in (None, result.status), result
-        return result
-
-    return invoke
+    """`run("state", "a1")`, in this process. `ledger=False` names no store."""
+    return lambda *arguments, ledger=True, **options: invoke(store if ledger else None, arguments, **options)
 
 
 @pytest.fixture
 def check(run):
     """The JSON of `check`, whose exit status must match its verdict."""
 
-    def invoke(*arguments, **options):
+    def checked(*arguments, **options):
         result = run("check", "--json", *arguments, status=None, **options)
         assert result.status == (0 if result.json.get("verdict") == "same_id" else 1), result
         return result.json
 
-    return invoke
+    return checked
 
 
 @pytest.fixture
