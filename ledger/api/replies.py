@@ -26,6 +26,8 @@ class Reply(Struct, frozen=True, omit_defaults=True):
     volumes_at_risk: Sequence[VolumeView] = ()
     # With `not_leader`: the address of the daemon that takes writes.
     leader: str | None = None
+    # From a command that gave up on a write which may have been applied: the id that makes its retry safe.
+    request_id: str | None = None
 
 
 def failure(code: str, message: str) -> Reply:
@@ -33,16 +35,31 @@ def failure(code: str, message: str) -> Reply:
 
 
 class LedgerError(Exception):
-    """A question that could not be answered, or a write whose outcome is not known."""
+    """A question that could not be answered, or a write that could not be finished.
 
-    def __init__(self, code: str, message: str) -> None:
+    Where the write may have been applied all the same, `request_id` is the id with which to send it again.
+    """
+
+    def __init__(self, code: str, message: str, request_id: str | None = None) -> None:
         super().__init__(code, message)
         self.code = str(code)
         self.message = message
+        self.request_id = request_id
 
     def __str__(self) -> str:
         return self.message
 
     @property
     def reply(self) -> Reply:
-        return failure(self.code, self.message)
+        return Reply(ok=False, code=self.code, message=self.message, violations=[], request_id=self.request_id)
+
+
+def in_doubt(error: LedgerError, request_id: str | None) -> LedgerError:
+    """The last try's error says nothing of the tries before it."""
+    return LedgerError(error.code, f"{error.message} {doubt_advice(request_id)}", request_id)
+
+
+def doubt_advice(request_id: str | None) -> str:
+    if request_id is None:
+        return "The write may have been applied: see `resledger log` before you repeat it."
+    return f"The write may have been applied: to repeat it safely, give --request-id (or `request_id`) {request_id}"

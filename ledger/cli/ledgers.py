@@ -5,11 +5,11 @@ import os
 import time
 from codecs import BOM_UTF8
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, contextmanager
 from datetime import datetime
 from functools import partial
 from itertools import chain
-from typing import TYPE_CHECKING, Protocol, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeVar
 
 import msgspec
 
@@ -17,8 +17,9 @@ from ledger.api import routes
 from ledger.api.codes import Code
 from ledger.api.limits import MAX_BODY_BYTES
 from ledger.api.queries import Query
-from ledger.api.replies import LedgerError, Reply, failure
+from ledger.api.replies import LedgerError, Reply, doubt_advice, failure, in_doubt
 from ledger.cli.output import warn
+from ledger.cli.start import Interrupted
 from ledger.queries.catalog import answer
 from ledger.queries.history import History
 from ledger.rules.commands import Command, parse
@@ -84,11 +85,15 @@ class RemoteLedger:
         return cls(Connection(daemons, retry_s=0, follow_redirects=False))
 
     def submit(self, bodies: Sequence[bytes], *, keep_going: bool = False) -> Iterator[Reply]:
-        for body in map(_with_id, bodies):
-            reply = _too_large(body) or self._connection.post(routes.REQUESTS, body, routes.JSON)
+        for body, request_id, dry_run in map(_with_id, bodies):
+            with _doubting(request_id, dry_run, self._connection):
+                reply = self.post(body)
             yield reply
             if not (reply.ok or keep_going):
                 return
+
+    def post(self, body: bytes) -> Reply:
+        return _too_large(body) or self._connection.post(routes.REQUESTS, body, routes.JSON)
 
     def observe(self, source: str, observation: Observation, time: datetime | None = None) -> Reply:
         if time is not None:
@@ -132,18 +137,21 @@ class LocalLedger:
         if not run:
             return
         commands = [command for _, command in run]
-        if self._writer is None and all(command.sent.dry_run for command in commands) and store_exists(self._store):
+        all_dry = all(command.sent.dry_run for command in commands)
+        if self._writer is None and all_dry and store_exists(self._store):
             with closing(Log.open(self._store)) as log:
                 yield from Writer(Journal(log)).submit(commands, stop_at_refusal=not keep_going)
             return
         writer = self._connect()
         if isinstance(writer, Writer):
-            replies = writer.submit(commands, stop_at_refusal=not keep_going)
+            with _doubting(commands[0].sent.request_id if len(commands) == 1 else None, all_dry):
+                replies = writer.submit(commands, stop_at_refusal=not keep_going)
             writer.journal.snapshot_if_due()
             yield from replies
             return
-        for body, _ in run:
-            reply = self._persist(partial(_submit_one, _with_id(body)))
+        for body, request_id, dry_run in (_with_id(given) for given, _ in run):
+            with _doubting(request_id, dry_run):
+                reply = self._persist(partial(_submit_one, body))
             yield reply
             if not (reply.ok or keep_going):
                 return
@@ -206,18 +214,41 @@ class LocalLedger:
 
 
 def _submit_one(body: bytes, writer: Writer | RemoteLedger) -> Reply:
-    return writer.submit([parse(body)])[0] if isinstance(writer, Writer) else next(writer.submit([body]))
+    return writer.submit([parse(body)])[0] if isinstance(writer, Writer) else writer.post(body)
 
 
-def _with_id(body: bytes) -> bytes:
-    """Makes it safe to send twice. What is not a JSON object stays as it is, for the daemon to say what is wrong."""
+class _Repeatable(NamedTuple):
+    body: bytes
+    request_id: str | None = None
+    dry_run: bool = False
+
+
+def _with_id(body: bytes) -> _Repeatable:
+    """Makes it safe to send twice. What is plainly malformed stays as it is, for the daemon to say what is wrong."""
     try:
         fields = msgspec.json.decode(body.removeprefix(BOM_UTF8), type=dict[str, msgspec.Raw])
+        request_id: str | None = msgspec.json.Decoder(str | None).decode(fields.get("request_id", b"null"))
     except (msgspec.DecodeError, RecursionError, UnicodeError):
-        return body
-    if bytes(fields.get("request_id", b"null")) != b"null":
-        return body
-    return msgspec.json.encode({**fields, "request_id": os.urandom(16).hex()})
+        return _Repeatable(body)
+    if request_id is None:
+        request_id = os.urandom(16).hex()
+        body = msgspec.json.encode({**fields, "request_id": request_id})
+    return _Repeatable(body, request_id, bytes(fields.get("dry_run", b"")) == b"true")
+
+
+@contextmanager
+def _doubting(request_id: str | None, dry_run: bool, connection: "Connection | None" = None) -> Iterator[None]:
+    """A write that fails or is interrupted on its way may be in the log, and a plain retry would apply it twice."""
+    try:
+        yield
+    except LedgerError as error:
+        if dry_run or error.code == Code.DAMAGED or (connection and not connection.reached):
+            raise
+        raise in_doubt(error, request_id) from error
+    except Interrupted:
+        if not dry_run:
+            warn(doubt_advice(request_id))
+        raise
 
 
 def _too_large(body: bytes) -> Reply | None:

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from ledger.api import queries, routes
 from ledger.api.codes import Code
 from ledger.api.queries import Query
-from ledger.api.replies import LedgerError, Reply
+from ledger.api.replies import LedgerError, Reply, in_doubt
 from ledger.api.requests import Request, Transaction
 from ledger.client.connection import RETRY_S, Connection
 from ledger.client.daemons import Daemons
@@ -43,18 +43,25 @@ class Client:
     def submit(self, request: Request | Transaction | Mapping[str, Any]) -> Reply:
         """Sends a request or a transaction, and gives it a `request_id` if it has none.
 
-        The id makes the client's own retries safe. `LedgerError` means that they ran out, and the outcome is not
-        known: to send it again later, give your own id.
+        The id makes the client's own retries safe. Where they run out and the outcome is not known, the
+        `LedgerError` carries it.
         """
         if isinstance(request, Mapping):
-            request = {**request, "request_id": request.get("request_id") or uuid.uuid4().hex}
-        elif request.request_id is None:
-            request = replace(request, request_id=uuid.uuid4().hex)
+            request_id, dry_run = request.get("request_id") or uuid.uuid4().hex, request.get("dry_run")
+            request = {**request, "request_id": request_id}
+        else:
+            request_id, dry_run = request.request_id or uuid.uuid4().hex, request.dry_run
+            request = replace(request, request_id=request_id)
         try:
             body = exact_json.encode(request)
         except (msgspec.EncodeError, NotImplementedError, TypeError, ValueError) as error:
             raise LedgerError(Code.MALFORMED, f"The request cannot be written as JSON: {error}") from error
-        return self._connection.post(routes.REQUESTS, body, routes.JSON)
+        try:
+            return self._connection.post(routes.REQUESTS, body, routes.JSON)
+        except LedgerError as error:
+            if dry_run or not self._connection.reached:
+                raise
+            raise in_doubt(error, request_id) from error
 
     def ask(self, query: Query[A]) -> A:
         """Any query. The methods below are short for the common ones."""

@@ -39,6 +39,11 @@ class Connection:
         self._written = 0
         self._noting = threading.Lock()
 
+    @property
+    def reached(self) -> bool:
+        """Until a daemon has been reached, nothing can have been applied."""
+        return self._daemons.reached
+
     def post(self, path: str, body: bytes, content_type: str) -> Reply:
         slow = path != routes.REQUESTS or len(body) > _QUICK_BODY_BYTES
         call = Call("POST", path, {"content-type": content_type}, body, slow)
@@ -91,7 +96,7 @@ class Connection:
             response = self._daemons.send(address, call)
             if response.status == 401 and self._daemons.withholds_token_from(address):
                 raise LedgerError(
-                    Code.UNAUTHENTICATED,
+                    Code.NOT_LEADER,
                     f"The leader is {address}, and the token goes only to the addresses given. Add that one.",
                 )
             if response.status != 307:
