@@ -11,7 +11,7 @@ import click
 from ledger.api.codes import Code, exit_status
 from ledger.api.replies import LedgerError
 from ledger.cli import commands
-from ledger.cli.options import ledger_options, wants_json
+from ledger.cli.options import ledger_options, refuse_stray_password, wants_json
 from ledger.cli.output import print_json, warn
 from projections.model.errors import Malformed
 
@@ -34,6 +34,11 @@ class _Commands(click.Group):
         found = ((name, self.get_command(ctx, name)) for name in self.list_commands(ctx))
         with formatter.section("Commands"):
             formatter.write_dl([(name, command.get_short_help_str(200)) for name, command in found if command])
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        if not ctx.resilient_parsing:
+            refuse_stray_password(args)
+        return super().parse_args(ctx, args)
 
     def resolve_command(
         self, ctx: click.Context, args: list[str]

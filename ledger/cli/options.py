@@ -3,7 +3,8 @@
 import os
 import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
@@ -14,6 +15,12 @@ if TYPE_CHECKING:
     from ledger.cli.ledgers import Ledger
 
 F = TypeVar("F", bound=Callable[..., Any])
+
+# A URL with a slip in its scheme, one with no scheme but a user or a port, and libpq's keywords.
+_NEARLY_A_URL = re.compile(
+    r"://|^\s*postgres(ql)?(:|//)|^(?![./])([^/@]*@|[^:]*:([^@]*@|[0-9]+/))|\bpassword\s*=", re.I
+)
+_URL_WITH_PASSWORD = re.compile(r"(?!--store=)(-[\w-]*=)?\s*postgres(ql)?://([^:]*:[^@]*@|.*password=)", re.I)
 
 
 def options(*decorators: Callable[[Any], Any]) -> Callable[[F], F]:
@@ -137,9 +144,16 @@ def _checked_store(store: str) -> str:
     if is_postgres(store.strip()):
         _hide_from_process_list(store)
         return store.strip()
-    if "://" in store or re.match(r"\s*postgres(ql)?:", store, re.IGNORECASE) or re.search(r"\bpassword\s*=", store):
-        raise Malformed("a store is a file path, or a URL that starts with postgresql://")
+    if _NEARLY_A_URL.search(store):
+        raise Malformed("a store is a URL that starts with postgresql://, or a path. If this is one, start it with ./")
     return store
+
+
+def refuse_stray_password(arguments: Sequence[str]) -> None:
+    """Anywhere but after --store, a database's URL would be repeated in an error, or recorded."""
+    for before, argument in pairwise(["", *arguments]):
+        if before != "--store" and _URL_WITH_PASSWORD.match(argument):
+            raise click.UsageError("A database's URL goes after --store, or in RESLEDGER_STORE.")
 
 
 def _hide_from_process_list(url: str) -> None:

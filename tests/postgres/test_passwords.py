@@ -6,6 +6,7 @@ import pytest
 
 from ledger.api.replies import LedgerError
 from ledger.store.database import shown
+from tests.support.commands import invoke
 from tests.support.postgres import PASSWORD, free_port
 
 pytestmark = pytest.mark.xdist_group("postgres")
@@ -41,14 +42,45 @@ def test_a_password_that_breaks_the_url_is_not_repeated_even_in_part(password):
         (lambda url: url + "?no_such=1", 2, "should look like"),
         (lambda url: url.replace("://", ":/"), 2, "starts with postgresql://"),
         (lambda url: url.replace("postgresql", "postgresql+psycopg"), 2, "starts with postgresql://"),
+        (lambda url: url.replace("://", "//"), 2, "starts with postgresql://"),
+        (lambda url: url.replace("postgresql://", "pg//"), 2, "starts with postgresql://"),
+        (lambda url: url.removeprefix("postgresql://"), 2, "starts with postgresql://"),
+        (lambda url: url.partition(":" + PASSWORD + "@")[2], 2, "starts with postgresql://"),
         (lambda url: f"host=127.0.0.1 password={PASSWORD}", 2, "starts with postgresql://"),
     ],
-    ids=["password", "database", "port", "parameter", "slash", "scheme", "keywords"],
+    ids=[
+        "password",
+        "database",
+        "port",
+        "parameter",
+        "slash",
+        "scheme",
+        "colon",
+        "both",
+        "no scheme",
+        "host alone",
+        "keywords",
+    ],
 )
 def test_an_error_says_what_is_wrong_without_the_password(cli, store, mistake, status, says):
     failed = cli("serve", "--store", mistake(store), "--listen", "127.0.0.1:0", "--json", status=status)
     assert says in failed.err
     assert PASSWORD not in failed.out + failed.err
+
+
+@pytest.mark.parametrize("line", ["serve URL", "URL", "export out URL", "restore URL", "verify --export=URL"])
+@pytest.mark.parametrize("url", ["postgresql://u:hunter2@127.0.0.1:1/db", "postgres://127.0.0.1:1/db?password=hunter2"])
+def test_a_url_that_is_given_without_its_flag_is_not_repeated(tmp_path, line, url):
+    failed = invoke(tmp_path / "ledger.db", line.replace("URL", url).split(), status=2)
+    assert "goes after --store" in failed.err
+    assert "hunter2" not in failed.out + failed.err
+
+
+@pytest.mark.parametrize("name", ["2031-04-09T14:30.db", "postgresql/ledger.db", "./ann@db:5432/ledger"])
+def test_a_file_may_have_an_odd_name(tmp_path, monkeypatch, name):
+    monkeypatch.chdir(tmp_path)
+    invoke(name, ["agent", "register", "a1", "--resources=cpus:1"])
+    assert (tmp_path / name).is_file()
 
 
 def test_a_daemon_shows_it_in_no_log_metric_or_process_title(daemon):
