@@ -12,8 +12,9 @@ settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, print_blob=True, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
-# As a shell's background job this process ignores SIGINT, and so would the commands that tests interrupt.
+# In the background or under nohup this process ignores these, and so would the commands that tests interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
 
 @pytest.hookimpl(wrapper=True)

@@ -90,6 +90,16 @@ def label_option(about: str) -> Callable[[F], F]:
     return click.option("--label", "labels", metavar="KEY=VALUE", multiple=True, callback=to_pairs, help=about)
 
 
+def roles_option(about: str, *, required: bool = False) -> Callable[[F], F]:
+    def refuse_lists(_: click.Context, __: click.Parameter, roles: tuple[str, ...]) -> tuple[str, ...]:
+        if any("," in role for role in roles):
+            raise click.BadParameter("give it once for each role, not a list with commas.")
+        return roles
+
+    settings: dict[str, Any] = {"multiple": True, "required": required, "callback": refuse_lists}
+    return click.option("--role", "roles", metavar="ROLE", help=about, **settings)
+
+
 def _complete_agent(context: click.Context, _: click.Parameter, start: str) -> list[str]:
     from ledger.api.queries import GetState
     from ledger.api.replies import LedgerError

@@ -1,4 +1,4 @@
-"""The entry point. From here on, Ctrl-C and SIGTERM let a command tidy up, and print no traceback."""
+"""The entry point. From here on, Ctrl-C, SIGTERM and SIGHUP let a command tidy up, and print no traceback."""
 
 import signal
 from types import FrameType
@@ -20,8 +20,8 @@ def _interrupt(number: int, _: FrameType | None) -> None:
 
 def main() -> None:
     try:
-        for number in (signal.SIGINT, signal.SIGTERM):
-            # A shell shields its background jobs from Ctrl-C in this way.
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            # That is how nohup works, and how a shell shields its background jobs from Ctrl-C.
             if signal.getsignal(number) != signal.SIG_IGN:
                 signal.signal(number, _interrupt)
         from ledger.cli.main import cli

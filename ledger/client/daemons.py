@@ -57,7 +57,8 @@ class Daemons:
         replaceable: bool = False,
     ) -> None:
         listed = urls.replace(",", " ").split() if isinstance(urls, str) else urls
-        self.addresses = list(dict.fromkeys(map(_normal, listed or [""])))
+        scheme = "http" if ca_file is None else "https"
+        self.addresses = list(dict.fromkeys(_normal(url, scheme) for url in listed or [""]))
         self._secrets = {routes.OWNER_KEY_HEADER: owner_key} if owner_key else {}
         if token := (token or "").strip():
             if not (token.isascii() and token.isprintable()):
@@ -66,6 +67,7 @@ class Daemons:
         self._timeout_s = timeout_s
         self._replaceable = replaceable or len(self.addresses) > 1
         self._silent: set[str] = set()
+        self._answered: set[str] = set()
         self._pool = urllib3.PoolManager(maxsize=64, retries=False, **_trust(ca_file, certificate))
         # Whether any connection has ever been accepted.
         self.reached = False
@@ -96,7 +98,8 @@ class Daemons:
             return self._send(address, call, self._timeout_s)
         except HTTPError as error:
             self.reached = self.reached or not isinstance(error, ConnectTimeoutError | SSLError)
-            raise Unanswered(f"No answer from the daemon at {address}: {_cause(error)}.") from error
+            may_be_tls = address.startswith("http:") and address not in self._answered
+            raise Unanswered(f"No answer from the daemon at {address}: {_cause(error, may_be_tls)}.") from error
 
     def _send(self, address: str, call: Call, timeout_s: float) -> Response:
         # The time-out for connecting also bounds the sending of the whole body.
@@ -110,6 +113,7 @@ class Daemons:
             redirect=False,
         )
         self.reached = True
+        self._answered.add(address)
         ours = response.headers.get("content-type", "").startswith(routes.JSON)
         retry_after = response.headers.get("retry-after", "")
         wait_s = int(retry_after) if retry_after.isdecimal() and len(retry_after) < 10 else 0
@@ -119,11 +123,11 @@ class Daemons:
         self._pool.clear()
 
 
-def _normal(url: str) -> str:
+def _normal(url: str, scheme: str = "http") -> str:
     """One spelling for each address, so that a redirect to it is recognised."""
     url = url.strip()
     try:
-        parts = urllib3.util.parse_url(url if "://" in url else f"http://{url}")
+        parts = urllib3.util.parse_url(url if "://" in url else f"{scheme}://{url}")
     except LocationParseError:
         parts = urllib3.util.Url()
     if parts.scheme not in ("http", "https") or not parts.host or parts.auth or parts.query or parts.fragment:
@@ -147,10 +151,14 @@ def _trust(ca_file: str | os.PathLike[str] | None, certificate: str | None) -> d
     return {"ssl_context": context}
 
 
-def _cause(error: HTTPError) -> str:
+def _cause(error: HTTPError, may_be_tls: bool) -> str:
     if isinstance(error, ReadTimeoutError):
         return "it timed out"
     cause = error.__cause__ or error.args[-1]
     if isinstance(cause, ssl.SSLCertVerificationError):
         return f"its certificate is not trusted ({cause.verify_message}); name its CA with --ca-file, or `ca_file`"
+    if getattr(cause, "reason", None) in ("WRONG_VERSION_NUMBER", "RECORD_LAYER_FAILURE"):
+        return "it does not speak TLS; try http://"
+    if isinstance(cause, ConnectionResetError) and may_be_tls:
+        return "it closed the connection. If it serves TLS, use https://"
     return str(getattr(cause, "strerror", None) or cause).rstrip(".")

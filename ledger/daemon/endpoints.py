@@ -19,6 +19,7 @@ from ledger.daemon.calls import HttpCall
 from ledger.daemon.committer import Committer
 from ledger.daemon.metrics import Metrics
 from ledger.daemon.readers import Readers
+from ledger.daemon.tokens import Keyring
 from projections.model import exact_json
 from projections.model.errors import quoted
 
@@ -32,6 +33,7 @@ class Services:
     readers: Readers
     metrics: Metrics
     owner_key: str
+    keyring: Keyring | None = None
     # Set when a shutdown begins, so that streams end.
     stopping: asyncio.Event = field(default_factory=asyncio.Event)
 

@@ -30,7 +30,7 @@ from ledger.rules.commands import forbidden_call, parse
 from ledger.sources.catalog import SOURCES, importable
 from ledger.store import codec
 from projections.model import exact_json
-from projections.model.errors import Malformed
+from projections.model.errors import Malformed, quoted
 
 _MIN_POSITION = routes.MIN_POSITION_HEADER.encode()
 
@@ -103,7 +103,7 @@ class _App:
         public = endpoint is None or endpoint.needs == "anyone"
         call.grant = grant = self._gate.admit(call.fields, services.owner_key, public=public)
         if endpoint is None:
-            return _unrouted(sorted(methods))
+            return _unrouted(scope["path"], sorted(methods))
         # The rules judge a request, so that its refusal records what was asked.
         if grant is not None and endpoint.handler is not _post_request and not reaches(grant, endpoint.needs):
             refused = await services.committer.submit(forbidden_call(grant, f"{endpoint.method} {endpoint.path}"))
@@ -113,9 +113,11 @@ class _App:
         return await endpoint.handler(services, call)
 
 
-def _unrouted(allowed: list[str]) -> Response:
+def _unrouted(path: str, allowed: list[str]) -> Response:
     if not allowed:
-        return render(failure(Code.NOT_FOUND, "There is no such route. The routes are listed at /openapi.json."))
+        return render(
+            failure(Code.NOT_FOUND, f"There is no route {quoted(path)}. The routes are listed at /openapi.json.")
+        )
     response = render(failure(Code.METHOD_NOT_ALLOWED, f"This route takes {' or '.join(allowed)}."))
     response.headers["allow"] = ", ".join(allowed)
     return response
@@ -173,6 +175,8 @@ async def _get_health(services: Services, _: HttpCall) -> Response:
 async def _get_readiness(services: Services, call: HttpCall) -> Response:
     """Answers 200 while the daemon can serve, leader or not. It listens only once it has replayed its log."""
     services.readers.check_fresh()
+    if services.keyring is not None:
+        services.keyring.current()
     return await _get_health(services, call)
 
 

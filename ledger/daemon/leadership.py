@@ -50,6 +50,8 @@ class Leadership:
         self._elected = False
         self._retired: str | None = None
         self._leader: str | None = None
+        # Why writes can be sent nowhere, where that is known.
+        self._vacancy: str | None = None
         self._election_due_at = self._heard_at = 0.0
         self._wanted = asyncio.Event()
         self._next_round = asyncio.Event()
@@ -67,7 +69,7 @@ class Leadership:
             return
         if self._leader is not None:
             raise NotLeader(self._leader)
-        raise unavailable(self.problem or "No daemon leads at the moment. Try again shortly.")
+        raise unavailable(self.problem or self._vacancy or "No daemon leads at the moment. Try again shortly.")
 
     def confirm(self) -> None:
         """A commit proves the lock. An answer that wrote nothing must ask, or it could rest on a stale state."""
@@ -154,18 +156,33 @@ class Leadership:
             return
         self._election_due_at = time.monotonic() + POLL_INTERVAL_S
         if await asyncio.to_thread(database.try_acquire):
-            self._leader = None
+            self._leader = self._vacancy = None
             await self._tail()
             await asyncio.to_thread(database.announce, self._own)
             self._elected = True
             log.info("leading", position=self._journal.head.position)
             return
-        holder = await asyncio.to_thread(database.holder)
-        # The server can keep a session of this daemon's for a while after the daemon has given it up.
-        leader = holder.url if holder and holder.url != self._own.url else None
+        leader, vacancy = await asyncio.to_thread(self._find_leader)
         if leader is not None and leader != self._leader:
             log.info("following", leader=leader)
-        self._leader = leader
+        if vacancy is not None and vacancy != self._vacancy:
+            log.warning("no_leader", reason=vacancy)
+        self._leader, self._vacancy = leader, vacancy
+
+    def _find_leader(self) -> tuple[str | None, str | None]:
+        """Its address, or else any known reason why there is none."""
+        holder = self._database.holder()
+        # The server can keep a session of this daemon's for a while after the daemon has given it up.
+        if holder and holder.url != self._own.url:
+            return holder.url, None
+        if self._database.holder_waits_for_standby():
+            return None, "No daemon can lead: a commit is waiting for PostgreSQL's synchronous standby."
+        if holder and holder.key != self._own.key:
+            return None, (
+                f"The leader advertises {holder.url}, as this daemon does. Unless it is an earlier run of this one, "
+                "give each its own --advertise."
+            )
+        return None, None
 
     async def _tail(self) -> None:
         journal = self._journal

@@ -52,6 +52,10 @@ class Listening:
     def bind(self) -> socket.socket:
         if self._tls is None and not self._host.is_loopback:
             log.warning("tokens_sent_in_clear", listen=self.listen, fix="Give --tls-cert and --tls-key.")
+        if self._tls is not None and (self.advertise or "").startswith("http:"):
+            log.warning("advertised_without_tls", advertise=self.advertise, fix="Advertise an https:// address.")
+        if self.keyring is not None:
+            self.keyring.warn_if_exposed()
         family = socket.AF_INET6 if self._host.version == 6 else socket.AF_INET
         try:
             return socket.create_server((str(self._host), self._port), family=family, backlog=BACKLOG)

@@ -47,9 +47,9 @@ class Readers:
         self._agents = AgentCache()
 
     def check_fresh(self) -> None:
-        """Raises while the daemon cannot follow the log."""
+        """Raises while the daemon cannot follow the log. Anyone may ask, so it does not name the database."""
         if self._leadership is not None and self._leadership.problem is not None:
-            raise LedgerError(Code.UNAVAILABLE, self._leadership.problem)
+            raise LedgerError(Code.UNAVAILABLE, "The daemon cannot reach its database. Its log says why.")
 
     async def reach(self, wanted: str) -> None:
         """Returns once the state has the position that a caller's header asks for."""

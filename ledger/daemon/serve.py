@@ -152,10 +152,12 @@ async def _run(
 ) -> None:
     metrics = Metrics(writer, leadership)
     committer = Committer(writer, metrics, leadership)
-    services = Services(committer, Readers(store, writer, leadership), metrics, own.key or "")
+    services = Services(committer, Readers(store, writer, leadership), metrics, own.key or "", listening.keyring)
     server = _Server(services, listening)
-    for number in (signal.SIGINT, signal.SIGTERM):
-        asyncio.get_running_loop().add_signal_handler(number, server.stop)
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        # That is how nohup works.
+        if (number, signal.getsignal(number)) != (signal.SIGHUP, signal.SIG_IGN):
+            asyncio.get_running_loop().add_signal_handler(number, server.stop)
     if leadership is not None:
         await leadership.take_turn()
     url = listening.url(listener)

@@ -12,7 +12,7 @@ import tempfile
 import time
 from codecs import BOM_UTF8
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from datetime import UTC, datetime
 from hashlib import sha256
 from pathlib import Path
@@ -42,7 +42,7 @@ log = structlog.get_logger()
 class Token(Grant, frozen=True, kw_only=True):
     principal: Name
     id: Name
-    created: Annotated[datetime, Meta(tz=True)]
+    created_at: Annotated[datetime, Meta(tz=True)]
     sha256: Annotated[str, Meta(pattern=r"^[0-9a-f]{64}\Z")]
 
 
@@ -91,7 +91,7 @@ def create_token(path: Path, grant: Grant) -> tuple[str, Token]:
     """The token, which cannot be had again, and its record."""
     name = secrets.token_hex(4)
     secret = f"resledger_{name}_{secrets.token_hex(32)}"
-    made = {"id": name, "created": datetime.now(UTC).replace(microsecond=0), "sha256": _digest(secret.encode())}
+    made = {"id": name, "created_at": datetime.now(UTC).replace(microsecond=0), "sha256": _digest(secret.encode())}
     try:
         token = _read_token(msgspec.json.encode(asdict(grant) | made))
     except UnicodeEncodeError:
@@ -108,7 +108,9 @@ def revoke_token(path: Path, name: str) -> list[Token]:
         revoked = [token for token in tokens if token.id == name or token.sha256 == _digest(os.fsencode(name))]
         if not revoked:
             # The name may be a mistyped secret, so it is not repeated.
-            raise LedgerError(Code.NOT_FOUND, f"{path} has no such token. See `resledger token list`.")
+            theirs = ", ".join(token.id for token in tokens if token.principal == name)
+            hint = f"Give an id: that principal has {theirs}." if theirs else "See `resledger token list`."
+            raise LedgerError(Code.NOT_FOUND, f"{path} has no such token. {hint}")
         _write(path, [token for token in tokens if token not in revoked])
     time.sleep(RECHECK_S)
     return revoked
@@ -165,10 +167,20 @@ class Keyring:
         digest = _digest(secret)
         # A token that was made a moment ago works at once.
         if time.monotonic() >= self._next_look or self._tokens is None or digest not in self._tokens:
-            self._refresh()
+            return self.current().get(digest)
+        return self._tokens[digest]
+
+    def current(self) -> dict[str, Token]:
+        """By their digests. Raises while the file cannot be read."""
+        self._refresh()
         if self._tokens is None:
             raise LedgerError(Code.UNAVAILABLE, "The daemon cannot read its tokens file. Its log says why.")
-        return self._tokens.get(digest)
+        return self._tokens
+
+    def warn_if_exposed(self) -> None:
+        with suppress(OSError):
+            if self._path.stat().st_mode & stat.S_IWOTH:
+                log.warning("tokens_writable_by_anyone", path=str(self._path), fix="Run chmod o-w on it.")
 
     def _look(self) -> tuple[int, ...] | None:
         try:

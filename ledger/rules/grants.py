@@ -78,7 +78,7 @@ def _framework(grant: Grant, framework: str | None, what: str = "the request nam
     own = f"only as {listed(grant.frameworks)}" if grant.frameworks else "as no framework"
     named = f"the framework {framework}" if framework else "no framework"
     message = f"The token of {grant.principal} acts {own}, but {what} {named}."
-    fix = "Act as one of the token's own frameworks, or use another token."
+    fix = "Act as one of the token's own frameworks (--framework, or `framework`), or use another token."
     yield _forbidden("framework", framework or "none", listed(grant.frameworks), message, fix)
 
 

@@ -131,6 +131,11 @@ class PostgresWriter(PostgresReader):
         found = self.session.query(f"SELECT holder FROM resledger.leader WHERE backend = ({_LOCK_HOLDER})")
         return Holder.of_daemon(found[0][0]) if found else None
 
+    def holder_waits_for_standby(self) -> bool:
+        """Such a session keeps the lock after its daemon has given it up."""
+        found = f"pg_stat_get_activity(({_LOCK_HOLDER})) WHERE pid = ({_LOCK_HOLDER}) AND wait_event = 'SyncRep'"
+        return bool(self.session.query(f"SELECT 1 FROM {found}"))
+
     def _locked_recorder(self) -> PostgresAggregateRecorder:
         if self._recorder is None:
             raise unavailable(f"This process does not hold the writer's lock on {self.name}.")

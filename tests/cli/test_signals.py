@@ -1,4 +1,4 @@
-"""Ctrl-C and SIGTERM end any command at any moment: tidied up, with no traceback, and by that signal."""
+"""Ctrl-C, SIGTERM and SIGHUP end any command at any moment: tidied up, with no traceback, and by that signal."""
 
 import signal
 import socket
@@ -8,7 +8,9 @@ import pytest
 
 from tests.support.processes import PATIENCE_S, RESLEDGER, environment, eventually
 
-pytestmark = pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM], ids=lambda number: number.name)
+pytestmark = pytest.mark.parametrize(
+    "number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP], ids=lambda number: number.name
+)
 
 
 def start(*arguments, **env):

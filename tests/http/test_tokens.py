@@ -58,7 +58,7 @@ def test_a_token_works_once_created_and_stops_once_revoked_with_no_restart(guard
     assert guarded.get("/v1/whoami", headers=bearer(made["token"])) == grant
     guarded.post({"type": "register_framework", "framework": "pg", "roles": ["db"]}, headers=bearer(made["token"]))
     listed = cli("token", "list", "--tokens", tokens, "--json").json["tokens"]
-    assert listed[1] == {**grant, "id": made["id"], "created": made["created"]}
+    assert listed[1] == {**grant, "id": made["id"], "created_at": made["created_at"]}
     cli("token", "revoke", made["id"], "--tokens", tokens)
     guarded.get("/v1/state", 401, headers=bearer(made["token"]))
     cli("token", "revoke", made["id"], "--tokens", tokens, status=1)
@@ -260,3 +260,36 @@ def test_a_wrong_certificate_or_key_is_named(tls, tmp_path):
     ]:
         with pytest.raises(LedgerError, match=message):
             Listening("127.0.0.1:0", tls_cert=given_cert, tls_key=given_key)
+
+
+def test_a_daemon_that_admits_nobody_is_not_ready(guarded, tokens):
+    good = tokens.read_text()
+    tokens.write_text(good + "# a comment\n")
+    assert "tokens file" in guarded.get("/readyz", 503)["message"]
+    tokens.write_text(good)
+    guarded.get("/readyz")
+
+
+def test_settings_that_defeat_themselves_are_warned_of(start_daemon, tokens, admin, tls):
+    tokens.chmod(0o666)
+    daemon = start_daemon(
+        "--tokens", tokens, "--tls-cert", tls[1], "--tls-key", tls[2], "--advertise", "http://localhost"
+    )
+    assert daemon.logged("tokens_writable_by_anyone")
+    assert daemon.logged("advertised_without_tls")
+
+
+def test_the_wrong_scheme_is_named_and_a_ca_file_implies_the_right_one(start_daemon, tls, tmp_path):
+    secure = start_daemon("--tls-cert", tls[1], "--tls-key", tls[2]).url.replace("https://127.0.0.1", "localhost")
+    plain = start_daemon(store=tmp_path / "other.db").url
+    for url, advice in ((secure, "use https://"), (plain.replace("http:", "https:"), "try http://")):
+        with Client(url, retry_s=0) as client, pytest.raises(LedgerError, match=advice):
+            client.state()
+    with Client(secure, ca_file=tls[0]) as client:
+        assert client.state().position == 0
+
+
+def test_slips_in_naming_roles_and_tokens_are_pointed_out(cli, tokens):
+    assert "once for each role" in cli("token", "create", "bob", "--role", "db,web", "--tokens", tokens, status=2).err
+    assert "the default role *" in cli("token", "create", "bob", "--role", "*", "--tokens", tokens).err
+    assert read_tokens(tokens)[0].id in cli("token", "revoke", "bob", "--tokens", tokens, status=1).err

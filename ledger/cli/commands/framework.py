@@ -3,7 +3,7 @@
 import click
 
 from ledger.api.requests import RegisterFramework, RemoveFramework
-from ledger.cli.options import request_options
+from ledger.cli.options import request_options, roles_option
 from ledger.cli.requesting import send
 
 
@@ -14,7 +14,7 @@ def command() -> None:
 
 @command.command()
 @click.argument("framework")
-@click.option("--role", "roles", metavar="ROLE", multiple=True, required=True, help="Once for each role it holds.")
+@roles_option("Once for each role it holds.", required=True)
 @request_options
 def register(framework: str, roles: tuple[str, ...]) -> None:
     """Add a framework, or replace its roles.

@@ -8,9 +8,10 @@ import click
 from msgspec.structs import asdict
 
 from ledger.api.access import GetCaller, Grant, Rights
-from ledger.cli.options import daemon_url, json_option, ledger_options, wants_json
+from ledger.cli.options import daemon_url, json_option, ledger_options, roles_option, wants_json
 from ledger.cli.output import print_json, print_table, say, warn, when
 from ledger.cli.requesting import ask
+from projections.model.roles import UNRESERVED
 from projections.model.shapes import MAX_NAME_LENGTH
 
 if TYPE_CHECKING:
@@ -29,7 +30,7 @@ def command() -> None:
 @command.command()
 @click.argument("principal")
 @click.option("--read", is_flag=True, help="It may read everything, and change nothing.")
-@click.option("--role", "roles", multiple=True, metavar="ROLE", help="It may write for ROLE; 'db/*' is all below db.")
+@roles_option("It may write for ROLE; 'db/*' is all below db.")
 @click.option("--framework", "frameworks", multiple=True, metavar="ID", help="It must act as one of these frameworks.")
 @click.option("--own-reservations", is_flag=True, help="It may not touch reservations or volumes that others made.")
 @click.option("--admin", is_flag=True, help="It may do everything.")
@@ -93,7 +94,7 @@ def list_(path: Path) -> None:
         print_json({"tokens": [_shown(token) for token in tokens]})
         return
     say(f"{len(tokens)} token{'s' * (len(tokens) != 1)} in {path}")
-    rows = [(token.id, token.principal, when(token.created.astimezone(UTC)), _in_words(token)) for token in tokens]
+    rows = [(token.id, token.principal, when(token.created_at.astimezone(UTC)), _in_words(token)) for token in tokens]
     print_table(("ID", "PRINCIPAL", "CREATED", "MAY"), rows)
 
 
@@ -147,4 +148,5 @@ def _in_words(grant: Grant) -> str:
         return "do everything" if grant.rights == "admin" else "read"
     frameworks = f" as {' or '.join(grant.frameworks)}" if grant.frameworks else ""
     own = ", on its own reservations only" if grant.own_reservations else ""
-    return f"read, and write for {', '.join(grant.roles)}{frameworks}{own}"
+    roles = ", ".join(f"the default role {role}" if role == UNRESERVED else role for role in grant.roles)
+    return f"read, and write for {roles}{frameworks}{own}"

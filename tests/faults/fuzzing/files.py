@@ -94,7 +94,7 @@ _ENVIRONMENTS = [
     b'# note\r\nMESOS_RESOURCES=[{"name":"cpus"}]\nMESOS_PORT = 5051 \\\n 1\n',
     b'export A=\'rack:r1\' # note\nB="x\\"y";\nC=$(hostname)\n',
 ]
-_TOKEN = b'{"principal": "ann", "id": "t1", "created": "2024-04-09T12:00:00Z", "sha256": "%b", %b}'
+_TOKEN = b'{"principal": "ann", "id": "t1", "created_at": "2024-04-09T12:00:00Z", "sha256": "%b", %b}'
 _WRITE = b'"rights": "write", "roles": ["db", "web/*"], "frameworks": ["f1"], "own_reservations": true'
 _TOKENS = [_TOKEN % (b"a" * 64, b'"rights": "admin"'), _TOKEN % (b"b" * 64, _WRITE)]
 
