@@ -10,7 +10,7 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} cannot be scraped. Check that it runs, and that the job's token is good."
       - alert: ResledgerCannotWrite
-        expr: resledger_writable == 0
+        expr: resledger_commit_failing == 1
         for: 1m
         labels: {severity: critical}
         annotations:

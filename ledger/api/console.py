@@ -22,13 +22,13 @@ class LevelView(Struct, frozen=True, gc=False):
 
 
 class MomentReply(Reading, frozen=True):
-    """`instant` is the time asked about, or for a position its entry's. `head` is the last position.
+    """`instant` is the time asked about, or for a position its entry's. `last_position` is the log's.
 
     `clusters` gives, for each followed source, the cluster that this ledger records.
     """
 
     instant: datetime | None
-    head: int
+    last_position: int
     clusters: dict[str, str]
 
 

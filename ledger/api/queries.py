@@ -189,6 +189,7 @@ class GetRole(Query[RoleReply], frozen=True, kw_only=True):
 
 
 class GapsReply(Struct, frozen=True):
+    position: int
     gaps: list[Gap]
 
 
@@ -216,12 +217,12 @@ class EntryView(Struct, frozen=True):
 class EventsReply(Struct, frozen=True):
     """While there is `more`, ask again with `after=next`, or with `before=next` if the newest come first.
 
-    A page can be empty and still have more after it.
+    A page can be empty and still have more after it. `last_position` is the end of the whole log.
     """
 
     entries: list[EntryView]
     next: int
-    head: int
+    last_position: int
     more: bool
 
 

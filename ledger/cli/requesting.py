@@ -97,8 +97,8 @@ def agent_now(name: str) -> AgentView:
     """
     fields, at = envelope(), None
     if request_id := fields.get("request_id"):
-        head = ask(GetEvents(after=2**62)).head
-        after = max(0, head - REQUEST_ID_WINDOW_ENTRIES)
+        last = ask(GetEvents(after=2**62)).last_position
+        after = max(0, last - REQUEST_ID_WINDOW_ENTRIES)
         principal = caller()
         for entry in ask(GetEvents(after=after, request_id=request_id, refused=False)).entries:
             if principal in (None, entry.principal):

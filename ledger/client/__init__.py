@@ -6,6 +6,7 @@ with Client("http://127.0.0.1:7050") as ledger:
     reply = ledger.submit(Allocate(allocation="t1", agent="a1", resources="cpus:1;mem:512"))
 """
 
+from ledger.api.access import GetCaller, Grant
 from ledger.api.audits import (
     Account,
     Cause,
@@ -45,6 +46,7 @@ from ledger.api.queries import (
     GetRole,
     GetRoles,
     GetState,
+    Query,
     QuotaView,
     RoleReply,
     RoleShare,
@@ -137,6 +139,7 @@ __all__ = [
     "GapsReply",
     "GetAgent",
     "GetAllocations",
+    "GetCaller",
     "GetDiff",
     "GetEvents",
     "GetFindingHistory",
@@ -149,6 +152,7 @@ __all__ = [
     "GetUsage",
     "GetVerify",
     "GetWhy",
+    "Grant",
     "GrowVolume",
     "Holder",
     "LabelJson",
@@ -160,6 +164,7 @@ __all__ = [
     "PlaceJson",
     "Placement",
     "PresentJson",
+    "Query",
     "QuotaView",
     "RangeJson",
     "RangesJson",

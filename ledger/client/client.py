@@ -90,7 +90,7 @@ class Client:
         while True:
             page = self.ask(queries.GetEvents(after=after))
             yield from page.entries
-            if page.next >= page.head:
+            if page.next >= page.last_position:
                 return
             after = page.next
 

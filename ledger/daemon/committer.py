@@ -90,7 +90,7 @@ class Committer:
                 self._leadership.confirm()
         except BrokenInvariant as error:
             log.exception("writes_halted")
-            self._metrics.writable = False
+            self._metrics.commit_failing = True
             self.halted = f"Writes have stopped at a broken invariant ({error}). Restart, and run `verify`."
             if self._leadership is not None:
                 self._leadership.retire(self.halted)
@@ -98,13 +98,13 @@ class Committer:
         except Unreadable:
             raise
         except LedgerError as error:
-            if self._metrics.writable:
+            if not self._metrics.commit_failing:
                 log.error("commit_failed", error=error.message)
-            self._metrics.writable = False
+            self._metrics.commit_failing = True
             raise
-        if not self._metrics.writable and self.writer.state.position > position:
+        if self._metrics.commit_failing and self.writer.state.position > position:
             log.info("commits_resumed")
-            self._metrics.writable = True
+            self._metrics.commit_failing = False
         if self._snapshot is None and self.writer.journal.snapshot_due:
             self._snapshot = self._loop.create_task(self._take_snapshot())
         return result

@@ -8,6 +8,7 @@ from prometheus_client import CollectorRegistry, Histogram, ProcessCollector, ge
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from ledger.api.codes import Code
 from ledger.api.replies import LedgerError
 from ledger.daemon.leadership import Leadership
 from ledger.rules.findings import FINDING_CODES
@@ -19,9 +20,9 @@ class Metrics(Collector):
         self._writer = writer
         self._leadership = leadership
         self._registry = CollectorRegistry()
-        # By code; None counts the successes.
-        self.replies: Counter[str | None] = Counter()
-        self.writable = True
+        # By code; None counts the successes. A rate misses a series' first value, so those worth an alert start at 0.
+        self.replies = Counter[str | None](dict.fromkeys((None, Code.OVERLOADED, Code.UNAVAILABLE, Code.INTERNAL), 0))
+        self.commit_failing = False
         self.commit_seconds = Histogram(
             "resledger_commit_seconds",
             "Time to decide and commit one group of requests.",
@@ -43,7 +44,7 @@ class Metrics(Collector):
             ("position", "The position of the last entry.", state.position),
             ("snapshot_position", "The position of the last snapshot.", journal.snapshot_position),
             ("allocations", "Live allocations.", len(state.allocations)),
-            ("writable", "0 if this daemon leads and its last commit failed.", self.writable or not leading),
+            ("commit_failing", "1 if this daemon leads and its last commit failed.", leading and self.commit_failing),
             ("leader", "1 while this daemon is the one that writes.", leading),
             ("store_reachable", "0 while this daemon cannot follow the log.", shared is None or not shared.problem),
             ("time_ahead_seconds", "How far the log's time is held ahead of the clock.", ahead_s),
@@ -54,7 +55,7 @@ class Metrics(Collector):
             yield GaugeMetricFamily("resledger_store_size_bytes", "The log and its snapshots.", size_bytes)
 
         requests = CounterMetricFamily("resledger_requests", "Replies to writes, by code.", labels=["code"])
-        for code, count in {None: 0, **self.replies}.items():
+        for code, count in self.replies.items():
             requests.add_metric([code or "ok"], count)
         yield requests
         statuses = Counter[str](agent.status for agent in state.agents.values())

@@ -92,7 +92,7 @@ def _operation(endpoint: Endpoint, schemas: dict[object, Schema]) -> Schema:
     if endpoint.needs == "anyone":
         statuses = [403, 503]
     operation: Schema = {
-        "operationId": "_".join([endpoint.method.lower(), *re.findall(r"\w+", endpoint.path.removeprefix("/v1"))]),
+        "operationId": _operation_id(endpoint),
         "summary": " ".join(about.partition("\n\n")[0].split()),
         "description": about if endpoint.needs == "anyone" else f"{about}\n\nNeeds {endpoint.needs} rights.",
         "security": [] if endpoint.needs == "anyone" else [{"token": []}],
@@ -105,6 +105,15 @@ def _operation(endpoint: Endpoint, schemas: dict[object, Schema]) -> Schema:
     if endpoint.takes:
         operation["requestBody"] = {"required": True, "content": _content(endpoint.takes, schemas)}
     return operation
+
+
+def _operation_id(endpoint: Endpoint) -> str:
+    """Generated clients name their methods by it. A query's is its name in `ledger.client`."""
+    if endpoint.query:
+        return "_".join(re.findall(r"[A-Z][a-z]*", endpoint.query.__name__)).lower()
+    return "_".join(
+        [endpoint.method.lower(), *re.findall(r"\w+", PARAMETER.sub("", endpoint.path.removeprefix("/v1")))]
+    )
 
 
 def _parameters(endpoint: Endpoint, query: Schema) -> list[Schema]:

@@ -116,4 +116,4 @@ def get_role(history: History, query: queries.GetRole) -> queries.RoleReply:
 
 
 def get_gaps(history: History, _: queries.GetGaps) -> queries.GapsReply:
-    return queries.GapsReply(all_gaps(history.state(history.head, NOBODY), history.now))
+    return queries.GapsReply(history.head, all_gaps(history.state(history.head, NOBODY), history.now))

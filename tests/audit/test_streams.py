@@ -102,7 +102,7 @@ def test_streams_are_taken_up_to_their_limit_and_end_in_good_order_at_a_shutdown
         opened = [stack.enter_context(stream(daemon, FOLLOW)) for _ in range(MAX_STREAMS)]
         assert {response.status for response in opened} == {200}
         assert daemon.get(FOLLOW, status=503)["code"] == "overloaded"
-        assert daemon.get("/v1/events")["head"] == 1
+        assert daemon.get("/v1/events")["last_position"] == 1
         opened.pop().close()
         eventually(lambda: stack.enter_context(stream(daemon, FOLLOW)).status == 200)
         daemon.process.terminate()

@@ -115,6 +115,7 @@ def test_metrics_count_replies_by_code_and_give_the_size_of_the_store(shared):
     for code in ("ok", "malformed"):
         assert after["resledger_requests_total", code] == before.get(("resledger_requests_total", code), 0) + 1
     assert after["resledger_store_size_bytes",] > 0
+    assert after["resledger_requests_total", "overloaded"] == after["resledger_commit_failing",] == 0
 
 
 def test_a_body_may_come_in_chunks_or_with_zeros_before_its_length(shared):

@@ -53,7 +53,7 @@ def test_a_new_query_appears_by_itself():
 
     paths = describe([Endpoint("GET", GetThing.route, None, "read", query=GetThing)])["paths"]
     operation = paths[GetThing.route]["get"]
-    assert operation["summary"] == "One thing."
+    assert (operation["operationId"], operation["summary"]) == ("get_thing", "One thing.")
     assert operation["parameters"][:2] == [
         {"name": "thing", "in": "path", "required": True, "schema": {"type": "string"}},
         {"name": "from", "in": "query", "required": False, "schema": {"type": "integer"}},

@@ -17,7 +17,7 @@ RULES = [rule for group in yaml.safe_load(ALERTS.read_text())["groups"] for rule
 # For each alert: a series, its values when all is well, and its values when the alert must fire.
 SERIES = {
     "ResledgerDown": ("up{}", "1x1500", "0x1500"),
-    "ResledgerCannotWrite": ("resledger_writable{}", "1x1500", "0x1500"),
+    "ResledgerCannotWrite": ("resledger_commit_failing{}", "0x1500", "1x1500"),
     "ResledgerStoreUnreachable": ("resledger_store_reachable{}", "1x1500", "0x1500"),
     "ResledgerNoLeader": ("resledger_leader{}", "1x1500", "0x1500"),
     "ResledgerOverloaded": (f'resledger_requests_total{{code="{Code.OVERLOADED}",}}', "9x1500", "0+5x1500"),

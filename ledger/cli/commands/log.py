@@ -126,11 +126,11 @@ def _following_page(query: GetEvents, page: EventsReply) -> GetEvents:
 def _entries(query: GetEvents) -> Iterator[EntryView]:
     with progress_bar("Searching"):
         page = ask(query)
-    query = replace(query, before=page.head + 1 if query.before is None else query.before)
+    query = replace(query, before=page.last_position + 1 if query.before is None else query.before)
     yield from page.entries
     while page.more:
         with progress_bar("Searching") as progress:
-            progress(page.head - page.next if query.order == "newest" else page.next, page.head)
+            progress(page.last_position - page.next if query.order == "newest" else page.next, page.last_position)
             page = ask(query := _following_page(query, page))
         yield from page.entries
 

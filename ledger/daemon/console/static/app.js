@@ -65,10 +65,10 @@ async function draw(place, get) {
   const view = VIEWS.get(place.view);
   if (!view) throw new Failure(404, "not_found", `There is no view called “${place.view}”.`);
   const moment = await get("v1/moment", { at: place.at });
-  page.head = moment.head;
+  page.head = moment.last_position;
   showMoment(place, moment);
   showNotices(moment.gaps);
-  if (!moment.head) {
+  if (!moment.last_position) {
     hideTimeline();
     redraw(main, emptyLedger());
     return;

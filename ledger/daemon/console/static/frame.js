@@ -45,7 +45,7 @@ export function showMoment(place, moment) {
   const cluster = ([source, id]) => el("span.pill", { title: `The ${source} cluster ${id}` }, shortId(id));
   fill(byId("clusters"), Object.entries(moment.clusters).map(cluster));
   byId("earlier").disabled = moment.position <= 0;
-  byId("later").disabled = !place.at || moment.position >= moment.head;
+  byId("later").disabled = !place.at || moment.position >= moment.last_position;
 }
 
 function spellMoment() {
@@ -91,7 +91,7 @@ function goLive() {
 function step(by) {
   // The address is ahead of the page while a key is held down.
   const position = (/^\d+$/.test(here().at) ? Number(here().at) : shown?.position) + by;
-  if (position >= 0 && position <= shown.head) go(pinned(position));
+  if (position >= 0 && position <= shown.last_position) go(pinned(position));
 }
 
 function setTheme(theme) {
