@@ -51,11 +51,14 @@ def limit_files(daemon, size_bytes):
 
 def fill_the_disk(storm, daemon, store):
     """Leaves room for a few more commits, and sends requests until it is used up. Returns them."""
-    limit_files(daemon, store.with_name(f"{store.name}-wal").stat().st_size + 50_000)
+    size_bytes = store.with_name(f"{store.name}-wal").stat().st_size
+    limit_files(daemon, size_bytes + 50_000)
     requests = []
     for _ in range(50):
         requests += (group := storm.make(40))
         if all(reply.get("code") in ("unavailable", "malformed") for reply in storm.send(daemon, group)):
+            # What is too little for these commits may be enough for a smaller one.
+            limit_files(daemon, size_bytes)
             return requests
     raise AssertionError("the disk never filled")
 
