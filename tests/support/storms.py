@@ -1,16 +1,16 @@
 """Concurrent clients that send random requests to a real daemon, and what must hold of its log afterwards."""
 
 import signal
+import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from random import Random
-from threading import Event
+from threading import Lock
 
 from urllib3.exceptions import HTTPError
 
 from tests.support.comparing import check_agents
 from tests.support.naive import Model
-from tests.support.processes import PATIENCE_S
 from tests.support.random_requests import Requests
 
 CLIENTS = 16
@@ -36,26 +36,28 @@ class Storm:
                 self.sent[made[-1]["request_id"]] = made[-1]
         return made
 
-    def send(self, daemon, requests, meanwhile=None):
-        """The replies, with None for no answer. `meanwhile` runs once a random number of them are in."""
-        threshold, reached, replies = self.random.randint(1, len(requests) // 2 + 1), Event(), []
+    def send(self, daemon, requests, kill_after_s=None):
+        """The replies, with None for no answer. `kill_after_s` counts from when a random number of them are in."""
+        threshold, counting, replies = self.random.randint(1, len(requests) // 2 + 1), Lock(), []
 
         def post(request):
             try:
                 reply = daemon.post(request, status=None)
             except HTTPError:
                 return None
-            replies.append(reply)
-            if len(replies) >= threshold:
-                reached.set()
+            with counting:
+                replies.append(reply)
+                beyond = len(replies) - threshold
+            if kill_after_s is not None and beyond == 0:
+                time.sleep(kill_after_s)
+                daemon.process.kill()
+            # That client may wake late, and the requests must not run out first.
+            elif kill_after_s is not None and beyond >= 2 * CLIENTS:
+                daemon.process.kill()
             return reply
 
         with ThreadPoolExecutor(CLIENTS) as pool:
-            pending = pool.map(post, requests)
-            if meanwhile:
-                assert reached.wait(PATIENCE_S)
-                meanwhile()
-            answers = list(pending)
+            answers = list(pool.map(post, requests))
         for request, reply in zip(requests, answers, strict=True):
             assert reply is None or reply.get("code") not in ("internal", "damaged"), reply
             if reply and reply["ok"]:
@@ -90,14 +92,9 @@ class Storm:
 
     def kill(self, daemon, start_daemon, count=120):
         """Kills the daemon in the middle of `count` requests, and returns the one started in its place."""
-        requests, delay_s = self.make(count), self.random.random() * 0.004
-
-        def strike():
-            # Without the pause, the signal would always come just after a commit.
-            Event().wait(delay_s)
-            daemon.process.kill()
-
-        replies = self.send(daemon, requests, strike)
+        requests = self.make(count)
+        # Without the pause, the signal would always come just after a commit.
+        replies = self.send(daemon, requests, kill_after_s=self.random.random() * 0.004)
         assert daemon.stop(signal.SIGKILL) == -signal.SIGKILL
         successor = start_daemon()
         try:
