@@ -2,6 +2,7 @@
 
 import json
 import ssl
+import time
 from datetime import UTC, datetime
 
 import pytest
@@ -36,6 +37,11 @@ def polls_pass(master, count=3):
     eventually(lambda: master.calls.count("GET_STATE") >= before + count)
 
 
+def first_polls_pass(master):
+    """One at the start, and one that SUBSCRIBED prompts."""
+    eventually(lambda: master.calls.count("GET_STATE") >= 2)
+
+
 def test_a_change_between_polls_is_inferred_within_a_window_and_quiet_writes_nothing(start_master, start_daemon):
     master = start_master(state(agent("S1")))
     daemon = start_daemon("--mesos", master.url, QUICK)
@@ -45,17 +51,20 @@ def test_a_change_between_polls_is_inferred_within_a_window_and_quiet_writes_not
     assert daemon.get(f"/v1/events?after={position}")["entries"] == entries(daemon, "source_marked")[1:]
     assert daemon.post({"type": "remove_agent", "agent": "S1"}, 409)["code"] == "agent_followed"
 
-    changed_at, master.state = datetime.now(UTC), state(agent("S1", V1), frameworks=[framework("F1", "db")])
+    unchanged_at = datetime.now(UTC)
+    master.state = state(agent("S1", V1), frameworks=[framework("F1", "db")])
+    changed_by = datetime.now(UTC)
     [entry] = eventually(lambda: entries(daemon, "volumes_created"))
     assert [each["type"] for each in entry["events"]] == ["reserved", "volumes_created", "finding_opened"]
     assert entry["origin"]["inferred"]
-    assert datetime.fromisoformat(entry["origin"]["after"]) <= changed_at <= datetime.fromisoformat(entry["time"])
+    assert datetime.fromisoformat(entry["origin"]["after"]) <= changed_by
+    assert unchanged_at <= datetime.fromisoformat(entry["time"])
 
 
 def test_the_stream_gives_a_task_that_no_poll_sees_and_prompts_a_poll(start_master, start_daemon):
     master = start_master(state(agent("S1")))
     daemon = start_daemon("--mesos", master.url, SLOW)
-    eventually(lambda: master.subscribers)
+    first_polls_pass(master)
     master.state = state(agent("S1", V1), agent("S2"))
     master.emit(event("TASK_ADDED", task=task("t1", "S1", V1)), task_updated("t1", "TASK_FINISHED"))
     eventually(lambda: "S2" in watched(daemon) and entries(daemon, "released"), timeout_s=50)
@@ -72,6 +81,7 @@ def test_a_failover_is_a_gap_and_loses_no_agent_task_or_volume(start_master, sta
     secret = write("secret", {"credentials": [{"principal": "ops", "secret": "hunter2"}]})
     daemon = start_daemon("--mesos", f"{second.url},{first.url}", "--mesos-credentials", secret, QUICK)
     before = eventually(lambda: watched(daemon))["S1"]
+    eventually(lambda: first.subscribers)
 
     second.leader, second.status = None, 503
     first.close()
@@ -176,8 +186,9 @@ def test_a_bad_credentials_file_is_not_quoted(write, saved):
 def test_plain_tasks_do_not_prompt_polls(start_master, start_daemon):
     master = start_master(state(agent("S1")))
     daemon = start_daemon("--mesos", master.url, SLOW)
-    # One at the start, and one that SUBSCRIBED prompts.
-    eventually(lambda: master.calls.count("GET_STATE") == 2)
+    first_polls_pass(master)
+    # The follower rests after a poll, and the tasks could all be over before it would heed a prompt.
+    time.sleep(1)
     for count in range(1, 6):
         master.emit(event("TASK_ADDED", task=task("t", "S1", scalar("cpus", 1))), task_updated("t", "TASK_FAILED"))
         eventually(lambda count=count: len(entries(daemon, "released")) == count)
@@ -190,7 +201,8 @@ def test_an_absent_agent_was_last_seen_at_the_poll_before(start_master, start_da
     eventually(lambda: watched(daemon))
     earlier = datetime.now(UTC)
     polls_pass(master)
-    master.state, left_at = state(), datetime.now(UTC)
+    master.state = state()
+    left_at = datetime.now(UTC)
     [entry] = eventually(lambda: entries(daemon, "agent_status_changed"))
     assert earlier < datetime.fromisoformat(entry["origin"]["after"]) < left_at
     assert [each["id"] for each in watched(daemon)["S1"]["volumes"]] == ["v1"]
