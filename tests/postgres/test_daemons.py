@@ -107,7 +107,12 @@ def test_tokens_and_tls_hold_across_a_redirect_and_for_a_command_on_the_store(st
 async def member(store, url):
     """A daemon's parts, without HTTP, whose turns the test takes."""
     with closing(open_shared(store)) as database:
-        writer = Writer(Journal(Log(database)))
+        log = Log(database)
+        # Another session's lock would outlast its closing by a moment, and cost the first member the lead.
+        if database.last_position() is None:
+            assert database.try_acquire()
+            log.create()
+        writer = Writer(Journal(log))
         leadership = Leadership(database, writer.journal, Holder(0, url))
         await leadership.take_turn()
         yield SimpleNamespace(leadership=leadership, committer=Committer(writer, Metrics(writer), leadership))
@@ -122,6 +127,7 @@ async def until(check):
 def test_a_deposed_leader_gives_no_answer_from_its_stale_state(store):
     async def scenario():
         async with member(store, "http://old") as old:
+            assert old.leadership.leading
             end_the_leaders_session(store)
             async with member(store, "http://new") as new:
                 assert (await new.committer.submit(parse(json.dumps(REGISTER).encode()))).ok
@@ -129,7 +135,6 @@ def test_a_deposed_leader_gives_no_answer_from_its_stale_state(store):
                 dry_run = parse(json.dumps({**REGISTER, "dry_run": True}).encode())
                 assert (await old.committer.submit(dry_run)).code == "unavailable"
 
-    Log.open(store, write=True).close()
     asyncio.run(scenario())
 
 
@@ -166,5 +171,4 @@ def test_only_the_leader_follows_the_sources_and_a_handover_is_a_gap(store):
                 with suppress(asyncio.CancelledError):
                     await each
 
-    Log.open(store, write=True).close()
     asyncio.run(scenario())
