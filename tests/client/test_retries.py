@@ -3,6 +3,7 @@
 import json
 import threading
 import time
+from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
@@ -10,6 +11,7 @@ import pytest
 from ledger.client import Allocate, Client, LedgerError, RegisterAgent
 from ledger.client import daemons as client_daemons
 from tests.support.postgres import free_port
+from tests.support.processes import eventually
 
 REGISTER = RegisterAgent(agent="a1", resources="cpus:4")
 
@@ -64,7 +66,9 @@ lose_the_reply = _Handler.forward
 
 
 @pytest.fixture
-def relay(daemon):
+def relay(daemon, monkeypatch):
+    # Or a slow commit would add a probe and a second try to what a relay has seen.
+    monkeypatch.setattr(client_daemons, "PATIENCE_S", 50)
     started = []
 
     def start(*script):
@@ -147,12 +151,15 @@ def test_a_redirect_never_drops_tls():
 
 def test_a_slow_daemon_is_waited_for_once_it_shows_that_it_is_alive(relay, monkeypatch):
     def slowly(handler):
+        eventually(lambda: "/healthz" in [each.path for each in slow.seen])
         time.sleep(0.5)
-        handler.pass_on()
+        # The client has hung up on its first try.
+        with suppress(OSError):
+            handler.pass_on()
 
     monkeypatch.setattr(client_daemons, "PATIENCE_S", 0.1)
     monkeypatch.setattr(client_daemons, "PROBE_TIMEOUT_S", 60)
-    slow, other = relay(lambda handler: time.sleep(0.5), slowly), relay()
+    slow, other = relay(slowly, slowly), relay()
     with Client([slow.url, other.url]) as client:
         assert client.submit(REGISTER).position == 1
     assert other.seen == []
