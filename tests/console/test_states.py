@@ -29,7 +29,10 @@ def test_live_mode_follows_from_an_empty_ledger_and_keeps_what_is_being_typed(da
 def test_a_lost_daemon_is_announced_over_the_last_answer_until_it_is_back(start_daemon, visit):
     daemon = start_daemon()
     daemon.post({"type": "register_agent", "agent": "a1", "resources": "cpus:4"})
+    daemon.post({"type": "allocate", "agent": "a1", "allocation": "t1", "resources": "cpus:5"}, status=409)
     page = visit(daemon.url, failures=["net::ERR_", "503"])
+    # The marks come last, and there is no last answer until the first is whole.
+    expect(page.locator(".mark.refusal")).to_have_count(1)
     daemon.stop()
     expect(page.locator("#notices")).to_contain_text("The daemon does not answer")
     expect(page.locator(".heat a")).to_have_count(1)
