@@ -17,6 +17,7 @@ from ledger.api.queries import GetEvents, GetState
 from ledger.daemon.stream import MAX_STREAMS
 from ledger.queries.catalog import is_quick
 from projections.state import State
+from tests.support.ports import reserved_address
 from tests.support.processes import PATIENCE_S, RESLEDGER, environment, eventually
 
 FOLLOW = "/v1/events?follow=true"
@@ -126,14 +127,20 @@ def following(*arguments):
             process.kill()
 
 
+@pytest.fixture
+def address():
+    with reserved_address() as reserved:
+        yield reserved
+
+
 @pytest.mark.parametrize("through", ["--store", "--url"])
-def test_log_follow_carries_on_across_a_restart_of_the_daemon(start_daemon, store, through):
-    first = start_daemon()
+def test_log_follow_carries_on_across_a_restart_of_the_daemon(start_daemon, store, address, through):
+    first = start_daemon("--listen", address)
     register(first, 1, 2, 3)
     with following(through, store if through == "--store" else first.url, "-n", 2) as next_position:
         assert [next_position(), next_position()] == [2, 3]
         first.stop()
-        register(start_daemon("--listen", urlsplit(first.url).netloc), 4, 5)
+        register(start_daemon("--listen", address), 4, 5)
         assert [next_position(), next_position()] == [4, 5]
 
 

@@ -12,7 +12,7 @@ from ledger.client import Client, LedgerError, RegisterAgent
 from ledger.store.errors import unavailable
 from ledger.store.sqlite_writer import SqliteWriter
 from tests.client.test_retries import REGISTER, fail, lose_the_reply, relay
-from tests.support.postgres import free_port
+from tests.support.ports import reserved_address
 from tests.support.processes import PATIENCE_S, RESLEDGER, environment, eventually
 
 __all__ = ["relay"]
@@ -28,12 +28,18 @@ def test_the_clients_error_carries_the_id_that_gets_the_first_answer(daemon, rel
         assert client.submit(again).position == daemon.get("/healthz")["position"] == 1
 
 
-def test_there_is_no_doubt_about_a_dry_run_or_a_daemon_that_was_never_reached(relay, cli):
-    for url, dry_run in ((relay(fail(500, "internal")).url, True), (f"127.0.0.1:{free_port()}", False)):
+@pytest.fixture
+def down():
+    with reserved_address() as address:
+        yield address
+
+
+def test_there_is_no_doubt_about_a_dry_run_or_a_daemon_that_was_never_reached(relay, cli, down):
+    for url, dry_run in ((relay(fail(500, "internal")).url, True), (down, False)):
         with Client(url) as client, pytest.raises(LedgerError) as caught:
             client.submit({"type": "release", "allocation": "t", "dry_run": dry_run})
         assert caught.value.request_id is None
-    for url, more in ((relay(fail(500, "internal")).url, ["--dry-run"]), (f"127.0.0.1:{free_port()}", [])):
+    for url, more in ((relay(fail(500, "internal")).url, ["--dry-run"]), (down, [])):
         assert "applied" not in cli("release", "t", "--url", url, *more, status=3).err
 
 

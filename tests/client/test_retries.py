@@ -10,7 +10,7 @@ import pytest
 
 from ledger.client import Allocate, Client, LedgerError, RegisterAgent
 from ledger.client import daemons as client_daemons
-from tests.support.postgres import free_port
+from tests.support.ports import reserved_address
 from tests.support.processes import eventually
 
 REGISTER = RegisterAgent(agent="a1", resources="cpus:4")
@@ -174,15 +174,16 @@ def test_a_read_asks_for_the_clients_own_last_write(relay):
 
 
 def test_an_address_that_is_down_is_passed_over(daemon, cli):
-    down = f"127.0.0.1:{free_port()}"
-    assert cli("state", "--json", "--url", f"{down}, {daemon.url},").json["position"] == 0
-    assert cli("state", "--json", "--url", daemon.url, "--url", down).json["position"] == 0
+    with reserved_address() as down:
+        assert cli("state", "--json", "--url", f"{down}, {daemon.url},").json["position"] == 0
+        assert cli("state", "--json", "--url", daemon.url, "--url", down).json["position"] == 0
 
 
 def test_where_no_daemon_has_ever_answered_it_fails_at_once_and_names_each_address():
-    urls = [f"http://127.0.0.1:{free_port()}" for _ in range(2)]
-    with Client(urls, retry_s=3_600) as client, pytest.raises(LedgerError) as caught:
-        client.state()
+    with reserved_address() as one, reserved_address() as other:
+        urls = [f"http://{one}", f"http://{other}"]
+        with Client(urls, retry_s=3_600) as client, pytest.raises(LedgerError) as caught:
+            client.state()
     assert all(url in caught.value.message for url in urls)
 
 

@@ -3,11 +3,18 @@
 import pytest
 from playwright.sync_api import expect
 
+from tests.support.ports import reserved_address
 from tests.support.resources import reserved, scalar, volume
 
 pytestmark = pytest.mark.xdist_group("console")
 
 MARKUP = '<img src=x onerror="alert(1)"><b>&amp;</b>'
+
+
+@pytest.fixture
+def address():
+    with reserved_address() as held:
+        yield held
 
 
 def test_live_mode_follows_from_an_empty_ledger_and_keeps_what_is_being_typed(daemon, visit):
@@ -26,8 +33,8 @@ def test_live_mode_follows_from_an_empty_ledger_and_keeps_what_is_being_typed(da
     expect(page.locator(".heat a")).to_contain_text("75%")
 
 
-def test_a_lost_daemon_is_announced_over_the_last_answer_until_it_is_back(start_daemon, visit):
-    daemon = start_daemon()
+def test_a_lost_daemon_is_announced_over_the_last_answer_until_it_is_back(start_daemon, address, visit):
+    daemon = start_daemon("--listen", address)
     daemon.post({"type": "register_agent", "agent": "a1", "resources": "cpus:4"})
     daemon.post({"type": "allocate", "agent": "a1", "allocation": "t1", "resources": "cpus:5"}, status=409)
     page = visit(daemon.url, failures=["net::ERR_", "503"])
@@ -36,7 +43,7 @@ def test_a_lost_daemon_is_announced_over_the_last_answer_until_it_is_back(start_
     daemon.stop()
     expect(page.locator("#notices")).to_contain_text("The daemon does not answer")
     expect(page.locator(".heat a")).to_have_count(1)
-    start_daemon("--listen", daemon.url.removeprefix("http://"))
+    start_daemon("--listen", address)
     expect(page.locator("#notices")).to_be_empty()
 
 

@@ -21,7 +21,8 @@ from ledger.store.lock import Holder
 from ledger.store.log import Log
 from ledger.writer.journal import Journal
 from ledger.writer.writer import Writer
-from tests.support.postgres import end_the_leaders_session, free_port, sql
+from tests.support.ports import reserved_port
+from tests.support.postgres import end_the_leaders_session, sql
 from tests.support.processes import PATIENCE_S, eventually
 
 pytestmark = pytest.mark.xdist_group("postgres")
@@ -30,8 +31,8 @@ REGISTER = {"type": "register_agent", "agent": "a1", "resources": "cpus:100"}
 
 
 def test_a_daemon_that_does_not_lead_redirects_writes(start_daemon):
-    port = free_port()
-    start_daemon("--listen", f"127.0.0.1:{port}", "--advertise", f"http://localhost:{port}")
+    with reserved_port() as port:
+        start_daemon("--listen", f"127.0.0.1:{port}", "--advertise", f"http://localhost:{port}")
     other = start_daemon()
     response = other.request("POST", "/v1/requests", json=REGISTER, redirect=False)
     assert (response.status, response.headers["location"]) == (307, f"http://localhost:{port}/v1/requests")

@@ -7,7 +7,8 @@ import pytest
 from ledger.api.replies import LedgerError
 from ledger.store.database import shown
 from tests.support.commands import invoke
-from tests.support.postgres import PASSWORD, free_port
+from tests.support.ports import reserved_port
+from tests.support.postgres import PASSWORD
 
 pytestmark = pytest.mark.xdist_group("postgres")
 
@@ -38,7 +39,7 @@ def test_a_password_that_breaks_the_url_is_not_repeated_even_in_part(password):
     [
         (lambda url: url.replace(PASSWORD, PASSWORD + "x"), 3, "password authentication failed"),
         (lambda url: url + "_missing", 3, "does not exist"),
-        (lambda url: f"{url}?port={free_port()}", 3, "Connection refused"),
+        (lambda url: url + "?port={unused}", 3, "Connection refused"),
         (lambda url: url + "?no_such=1", 2, "should look like"),
         (lambda url: url.replace("://", ":/"), 2, "starts with postgresql://"),
         (lambda url: url.replace("postgresql", "postgresql+psycopg"), 2, "starts with postgresql://"),
@@ -63,7 +64,9 @@ def test_a_password_that_breaks_the_url_is_not_repeated_even_in_part(password):
     ],
 )
 def test_an_error_says_what_is_wrong_without_the_password(cli, store, mistake, status, says):
-    failed = cli("serve", "--store", mistake(store), "--listen", "127.0.0.1:0", "--json", status=status)
+    with reserved_port() as port:
+        mistaken = mistake(store).format(unused=port)
+        failed = cli("serve", "--store", mistaken, "--listen", "127.0.0.1:0", "--json", status=status)
     assert says in failed.err
     assert PASSWORD not in failed.out + failed.err
 

@@ -5,24 +5,19 @@ import os
 import secrets
 import shutil
 import signal
-import socket
 import subprocess
 from contextlib import ExitStack
 
 import urllib3
 
 from ledger.sources.kubernetes.facts import KINDS
+from tests.support.ports import reserved_port
 from tests.support.processes import PATIENCE_S, ROOT, eventually
 
 _PATH = os.pathsep.join([str(ROOT / ".tools" / "kubernetes" / "bin"), os.environ.get("PATH", "")])
 PROGRAMS = {
     name: shutil.which(name, path=_PATH) for name in ("etcd", "kube-apiserver", "kube-scheduler", "kubectl", "openssl")
 }
-
-
-def _free_ports(count):
-    with ExitStack() as stack:
-        return [stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)]
 
 
 def write_kubeconfig(path, server, user, authority=None):
@@ -43,7 +38,8 @@ class ControlPlane:
     def __init__(self, folder):
         self.folder = folder
         self._processes = {}
-        self._etcd_port, self._peer_port, self.port = _free_ports(3)
+        self._held = ExitStack()
+        self._etcd_port, self._peer_port, self.port = (self._held.enter_context(reserved_port()) for _ in range(3))
         self.url = f"https://127.0.0.1:{self.port}"
         self.certificate, self._key, self._token = folder / "cert.pem", folder / "key.pem", secrets.token_hex()
 
@@ -119,6 +115,7 @@ class ControlPlane:
     def close(self):
         for program in reversed(list(self._processes)):
             self.kill(program)
+        self._held.close()
 
     def kubeconfig(self, path, token):
         return write_kubeconfig(path, self.url, {"token": token}, self.certificate)

@@ -11,13 +11,14 @@ import signal
 import socket
 import subprocess
 import tempfile
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from itertools import count
 from pathlib import Path
 
 import psycopg
 import pytest
 
+from tests.support.ports import reserved_port
 from tests.support.processes import PATIENCE_S, eventually
 
 USER = "ledger"
@@ -32,6 +33,7 @@ def programs():
 
 
 def free_port():
+    """Anyone may take it next. Tests run side by side, and so use `reserved_port`."""
     with socket.create_server(("127.0.0.1", 0)) as listener:
         return listener.getsockname()[1]
 
@@ -60,7 +62,8 @@ class Postgres:
             os.chown(self.folder, nobody.pw_uid, nobody.pw_gid)
             self._account = {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
         self.data = self.folder / "data"
-        self.port = free_port()
+        self._held = ExitStack()
+        self.port = self._held.enter_context(reserved_port())
         self.process = None
         self._numbers = count()
 
@@ -126,6 +129,7 @@ class Postgres:
 
     def __exit__(self, *_):
         self.stop(crash=True)
+        self._held.close()
         shutil.rmtree(self.folder)
 
 
