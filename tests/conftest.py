@@ -6,6 +6,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from tests.support.ledgers import InProcess
+from tests.support.ports import reserved_address
 from tests.support.processes import ROOT, Cli, Daemon
 
 settings.register_profile(
@@ -36,6 +37,13 @@ def ledger(store):
     opened = InProcess(store)
     yield opened
     opened.close()
+
+
+@pytest.fixture
+def address():
+    """HOST:PORT, where nothing listens unless the test starts it."""
+    with reserved_address() as reserved:
+        yield reserved
 
 
 @pytest.fixture

@@ -2,6 +2,7 @@
 
 import os
 import re
+import socket
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -12,7 +13,7 @@ import urllib3
 
 from scripts.benchmarks.load import Load
 from scripts.benchmarks.mixed_log import agent_name
-from tests.support.postgres import Postgres, free_port, sql
+from tests.support.postgres import Postgres, sql
 from tests.support.processes import ROOT, Daemon, eventually
 
 AGENTS = 1_000
@@ -70,7 +71,7 @@ def register_agents(daemon: Daemon, allocations_each: int) -> None:
 
 @contextmanager
 def etcd(folder: Path) -> Iterator[str]:
-    url, peer = (f"http://127.0.0.1:{free_port()}" for _ in range(2))
+    url, peer = (f"http://127.0.0.1:{_free_port()}" for _ in range(2))
     command = [
         *("etcd", "--name=n1", f"--data-dir={folder / 'etcd'}", "--logger=zap", "--log-level=error"),
         *(f"--listen-client-urls={url}", f"--advertise-client-urls={url}", f"--listen-peer-urls={peer}"),
@@ -119,7 +120,7 @@ def _placement_programs() -> Path:
 
 @contextmanager
 def placement(folder: Path, postgres: Postgres) -> Iterator[str]:
-    programs, database, address = _placement_programs(), postgres.new_database(), f"127.0.0.1:{free_port()}"
+    programs, database, address = _placement_programs(), postgres.new_database(), f"127.0.0.1:{_free_port()}"
     connection = database.replace("postgresql://", "postgresql+psycopg2://")
     settings = folder / "placement.conf"
     settings.write_text(f"[api]\nauth_strategy = noauth2\n[placement_database]\nconnection = {connection}\n")
@@ -137,3 +138,8 @@ def placement(folder: Path, postgres: Postgres) -> Iterator[str]:
             _call("PUT", f"{url}/resource_providers/{uuid}/inventories", inventory, **headers)
         sql(database, "ANALYZE")
         yield url
+
+
+def _free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]

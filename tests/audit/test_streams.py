@@ -17,7 +17,6 @@ from ledger.api.queries import GetEvents, GetState
 from ledger.daemon.stream import MAX_STREAMS
 from ledger.queries.catalog import is_quick
 from projections.state import State
-from tests.support.ports import reserved_address
 from tests.support.processes import PATIENCE_S, RESLEDGER, environment, eventually
 
 FOLLOW = "/v1/events?follow=true"
@@ -125,12 +124,6 @@ def following(*arguments):
             yield next_position
         finally:
             process.kill()
-
-
-@pytest.fixture
-def address():
-    with reserved_address() as reserved:
-        yield reserved
 
 
 @pytest.mark.parametrize("through", ["--store", "--url"])

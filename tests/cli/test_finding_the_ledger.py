@@ -1,7 +1,6 @@
 """Which store or daemon a command uses, and what it says when there is none."""
 
 import re
-import socket
 import subprocess
 import sys
 
@@ -37,10 +36,8 @@ def test_the_same_commands_work_on_the_store_and_by_url_while_a_daemon_holds_it(
         assert cli(*arguments, "--json").json == cli(*arguments, "--json", "--url", daemon.url).json
 
 
-def test_a_daemon_that_does_not_answer_is_status_3(cli):
-    with socket.create_server(("127.0.0.1", 0)) as held:
-        port = held.getsockname()[1]
-    assert f"127.0.0.1:{port}" in cli("state", "--url", f"http://127.0.0.1:{port}", status=3).err
+def test_a_daemon_that_does_not_answer_is_status_3(cli, address):
+    assert address in cli("state", "--url", f"http://{address}", status=3).err
 
 
 def test_the_future_is_refused_and_a_bad_time_is_bad_usage(run):

@@ -6,17 +6,16 @@ import subprocess
 import threading
 
 import pytest
+from msgspec.structs import replace
 
 from ledger.cli.ledgers import LocalLedger
 from ledger.client import Client, LedgerError, RegisterAgent
 from ledger.store.errors import unavailable
 from ledger.store.sqlite_writer import SqliteWriter
-from tests.client.test_retries import REGISTER, fail, lose_the_reply, relay
-from tests.support.ports import reserved_address
+from tests.client.relay import fail, lose_the_reply
 from tests.support.processes import PATIENCE_S, RESLEDGER, environment, eventually
 
-__all__ = ["relay"]
-
+REGISTER = RegisterAgent(agent="a1", resources="cpus:4")
 RESERVE = ("reserve", "a1", "--role", "db", "cpus:1")
 
 
@@ -24,22 +23,16 @@ def test_the_clients_error_carries_the_id_that_gets_the_first_answer(daemon, rel
     with Client(relay(lose_the_reply).url, retry_s=0) as client:
         with pytest.raises(LedgerError, match="may have been applied") as caught:
             client.submit(REGISTER)
-        again = RegisterAgent(agent="a1", resources="cpus:4", request_id=caught.value.request_id)
+        again = replace(REGISTER, request_id=caught.value.request_id)
         assert client.submit(again).position == daemon.get("/healthz")["position"] == 1
 
 
-@pytest.fixture
-def down():
-    with reserved_address() as address:
-        yield address
-
-
-def test_there_is_no_doubt_about_a_dry_run_or_a_daemon_that_was_never_reached(relay, cli, down):
-    for url, dry_run in ((relay(fail(500, "internal")).url, True), (down, False)):
+def test_there_is_no_doubt_about_a_dry_run_or_a_daemon_that_was_never_reached(relay, cli, address):
+    for url, dry_run in ((relay(fail(500, "internal")).url, True), (address, False)):
         with Client(url) as client, pytest.raises(LedgerError) as caught:
             client.submit({"type": "release", "allocation": "t", "dry_run": dry_run})
         assert caught.value.request_id is None
-    for url, more in ((relay(fail(500, "internal")).url, ["--dry-run"]), (down, [])):
+    for url, more in ((relay(fail(500, "internal")).url, ["--dry-run"]), (address, [])):
         assert "applied" not in cli("release", "t", "--url", url, *more, status=3).err
 
 

@@ -3,18 +3,11 @@
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.ports import reserved_address
 from tests.support.resources import reserved, scalar, volume
 
 pytestmark = pytest.mark.xdist_group("console")
 
 MARKUP = '<img src=x onerror="alert(1)"><b>&amp;</b>'
-
-
-@pytest.fixture
-def address():
-    with reserved_address() as held:
-        yield held
 
 
 def test_live_mode_follows_from_an_empty_ledger_and_keeps_what_is_being_typed(daemon, visit):

@@ -1,0 +1,20 @@
+import pytest
+
+from ledger.client import daemons as client_daemons
+from tests.client.relay import Relay
+
+
+@pytest.fixture
+def relay(daemon, monkeypatch):
+    # Or a slow commit would add a probe and a second try to what a relay has seen.
+    monkeypatch.setattr(client_daemons, "PATIENCE_S", 50)
+    started = []
+
+    def start(*script):
+        started.append(Relay(daemon, script))
+        return started[-1]
+
+    yield start
+    for each in started:
+        each.shutdown()
+        each.server_close()
