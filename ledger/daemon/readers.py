@@ -49,7 +49,7 @@ class Readers:
     def check_fresh(self) -> None:
         """Raises while the daemon cannot follow the log. Anyone may ask, so it does not name the database."""
         if self._leadership is not None and self._leadership.problem is not None:
-            raise LedgerError(Code.UNAVAILABLE, "The daemon cannot reach its database. Its log says why.")
+            raise LedgerError(Code.UNAVAILABLE, "The daemon cannot follow the log. Its own output says why.")
 
     async def reach(self, wanted: str) -> None:
         """Returns once the state has the position that a caller's header asks for."""

@@ -80,7 +80,8 @@ def test_a_daemon_that_cannot_read_the_log_does_not_lead(start_daemon, store):
     daemon = start_daemon()
     sql(store, "INSERT INTO resledger.entries VALUES ('log', 1, 'entry', 'not an entry')")
     end_the_leaders_session(store)
-    eventually(lambda: "damaged at position 1" in daemon.request("GET", "/readyz").data.decode())
+    eventually(lambda: any("damaged at position 1" in each["error"] for each in daemon.logged("store_unreachable")))
+    daemon.get("/readyz", 503)
     daemon.post(REGISTER, status=503)
     assert len(daemon.logged("leading")) == 1
 

@@ -32,7 +32,7 @@ def test_readiness_does_not_name_the_database_to_anyone_who_asks(own_server, sta
     daemon = start_daemon(store=own_server.new_database())
     own_server.stop()
     eventually(lambda: daemon.request("GET", "/readyz").status == 503)
-    assert daemon.get("/readyz", 503)["message"] == "The daemon cannot reach its database. Its log says why."
+    assert daemon.get("/readyz", 503)["message"] == "The daemon cannot follow the log. Its own output says why."
 
 
 def test_the_documented_read_only_role_can_audit_and_no_more(postgres, store, cli):
