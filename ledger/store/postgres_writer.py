@@ -36,10 +36,15 @@ _LOCK_HOLDER = (
     f"SELECT pid FROM pg_locks WHERE locktype = 'advisory' AND granted AND (classid, objid, objsubid) = "
     f"(0, {LOCK_KEY}, 1) AND database = (SELECT oid FROM pg_database WHERE datname = current_database())"
 )
+_HOLDER_ACTIVITY = f"pg_stat_get_activity(({_LOCK_HOLDER})) WHERE pid = ({_LOCK_HOLDER})"
 # The idle time-outs do not run for a client that froze halfway through sending a statement or reading its result.
 _END_FROZEN_HOLDER = (
-    f"SELECT pg_terminate_backend(pid) FROM pg_stat_get_activity(({_LOCK_HOLDER})) WHERE pid = ({_LOCK_HOLDER}) "
+    f"SELECT pg_terminate_backend(pid) FROM {_HOLDER_ACTIVITY} "
     f"AND wait_event IN ('ClientRead', 'ClientWrite') AND state_change < now() - interval '{IDLE_TIMEOUT_S + 1} s'"
+)
+# Every commit waits for the standby for a moment.
+_HOLDER_WAITS_FOR_STANDBY = (
+    f"SELECT 1 FROM {_HOLDER_ACTIVITY} AND wait_event = 'SyncRep' AND state_change < now() - interval '2 s'"
 )
 
 
@@ -133,8 +138,7 @@ class PostgresWriter(PostgresReader):
 
     def holder_waits_for_standby(self) -> bool:
         """Such a session keeps the lock after its daemon has given it up."""
-        found = f"pg_stat_get_activity(({_LOCK_HOLDER})) WHERE pid = ({_LOCK_HOLDER}) AND wait_event = 'SyncRep'"
-        return bool(self.session.query(f"SELECT 1 FROM {found}"))
+        return bool(self.session.query(_HOLDER_WAITS_FOR_STANDBY))
 
     def _locked_recorder(self) -> PostgresAggregateRecorder:
         if self._recorder is None:
