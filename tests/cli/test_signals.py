@@ -3,6 +3,7 @@
 import signal
 import socket
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -24,18 +25,25 @@ def end(process, number):
     return process.wait(PATIENCE_S), process.stderr.read()
 
 
+def end_when_blocked(process, number):
+    """Python heeds a signal that comes in the instant before a blocking call only when that call returns."""
+    stat = Path(f"/proc/{process.pid}/stat")
+    eventually(lambda: not stat.exists() or stat.read_text().rpartition(") ")[2].startswith("S"))
+    return end(process, number)
+
+
 def test_a_signal_during_the_imports_prints_nothing(tmp_path, number):
     (tmp_path / "click.py").write_text("print('importing', flush=True)\ninput()")
     with start("--help", PYTHONPATH=str(tmp_path)) as process:
         assert process.stdout.readline() == "importing\n"
-        assert end(process, number) == (-number, "")
+        assert end_when_blocked(process, number) == (-number, "")
 
 
 def test_apply_says_how_far_it_got(store, number):
     with start("apply", "-", "--store", store) as process:
         print('{"type": "register_agent", "agent": "a1", "resources": ""}', file=process.stdin, flush=True)
         assert "Done (position 1)" in process.stdout.readline()
-        status, said = end(process, number)
+        status, said = end_when_blocked(process, number)
     assert status == -number
     assert "No line after 1 was applied" in said
 
@@ -45,7 +53,7 @@ def test_export_leaves_no_partial_file(tmp_path, number):
         url = f"http://127.0.0.1:{silent.getsockname()[1]}"
         with start("export", tmp_path / "out", "--url", url) as process, silent.accept()[0]:
             assert len(list(tmp_path.iterdir())) == 1
-            assert end(process, number) == (-number, "")
+            assert end_when_blocked(process, number) == (-number, "")
     assert list(tmp_path.iterdir()) == []
 
 
